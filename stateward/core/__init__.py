@@ -1,0 +1,1 @@
+"""Declarations, transition tables, approval rules and records: no I/O, no Temporal."""

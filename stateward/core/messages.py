@@ -1,0 +1,144 @@
+"""What passes between an agent and its model, in no provider's format."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, runtime_checkable
+
+PROVIDERS = ("openai", "anthropic")
+
+
+@dataclass(frozen=True)
+class UserMessage:
+    text: str
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A call that the model proposes.
+
+    `arguments` is parsed JSON, and a dict when it is well formed. Any other value is kept so that
+    the model can be told of it. `id` may be empty or repeated: it is never used as a key.
+    """
+
+    name: str
+    arguments: Any = field(default_factory=dict)
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens as the provider reported them; None where it did not."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One answer of a model.
+
+    `opaque` is JSON that only the wire protocol named by `protocol` understands (thinking
+    signatures, say). It is stored, and handed back to that protocol unchanged.
+    """
+
+    text: str = ""
+    tool_calls: Sequence[ToolCall] = ()
+    reasoning: str | None = None
+    refusal: str | None = None
+    finish_reason: str | None = None
+    usage: Usage = Usage()
+    protocol: str = ""
+    opaque: Any = None
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """The answer to a call. The results of a reply follow it at once, in the order of its calls."""
+
+    name: str
+    text: str
+    is_error: bool = False
+
+
+Message = UserMessage | Reply | ToolResult
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    """`options` are extra fields for the provider's request body, such as `temperature`."""
+
+    instructions: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    max_tokens: int | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+FaultCause = Literal[
+    "timeout",
+    "unreachable",
+    "rate_limit",
+    "server_error",
+    "stream_error",
+    "bad_request",
+    "context_length",
+    "tool_use_failed",
+    "authentication",
+    "not_found",
+    "malformed",
+    "cut_off",
+    "empty",
+    "model_refused",
+]
+
+
+class ModelFault(Exception):
+    """A model call that gave no usable answer. It is never a verdict."""
+
+    def __init__(
+        self,
+        cause: FaultCause,
+        message: str,
+        *,
+        retryable: bool,
+        retry_after: float | None = None,
+        usage: Usage | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.retryable = retryable
+        self.retry_after = retry_after
+        self.usage = usage or Usage()
+
+    @property
+    def records(self) -> tuple[str, str | None]:
+        """The outcomes of the journal's provider record and, if a reply came, its parse record."""
+        if self.cause in ("malformed", "cut_off"):
+            return "received", "malformed"
+        if self.cause in ("empty", "model_refused"):
+            return "received", "empty"
+        return ("timeout" if self.cause in ("timeout", "unreachable") else "rejected"), None
+
+
+@runtime_checkable
+class Model(Protocol):
+    """A model given as an object rather than as `provider:name`."""
+
+    name: str
+
+    async def complete(
+        self, request: ModelRequest, on_text: Callable[[str], None] | None = None
+    ) -> Reply:
+        """Answer once, with no retry, or raise `ModelFault`. Pass text to `on_text` as it comes."""
+        ...
