@@ -1,0 +1,6 @@
+"""Provider wire protocols on httpx. A call is one attempt; the agent loop owns retries."""
+
+from stateward.models.gateway import Gateway
+from stateward.models.scripted import ScriptedModel
+
+__all__ = ["Gateway", "ScriptedModel"]
