@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
+from dataclasses import replace
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, GetClusterInfoRequest
 from temporalio.client import Client
@@ -21,7 +22,7 @@ _DENIED = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
 
 def is_configured() -> bool:
     """Whether Temporal's own settings (its variables or TOML profile) name a server."""
-    return bool(_address(_profile()))
+    return bool(_profile().address)
 
 
 def ui_url(settings: Settings) -> str | None:
@@ -33,7 +34,7 @@ def ui_url(settings: Settings) -> str | None:
 async def connect_temporal(settings: Settings) -> Client:
     """Connect and check the namespace, or raise a `StatewardError` within about five seconds."""
     profile = _profile()
-    if address := _address(profile):
+    if address := profile.address:
         match = _ADDRESS.fullmatch(address)
         if not match or not 0 < int(match["port"]) < 65536:
             # The value is not repeated: a mistaken one may be a URL with a password in it.
@@ -73,21 +74,23 @@ def _running(settings: Settings) -> ServerRecord | None:
         raise InvalidInput(f"STATEWARD_HOME: cannot read {settings.home}: {error}") from None
 
 
-def _address(profile: ClientConfigProfile) -> str:
-    return (profile.address or "").strip()
-
-
 def _profile() -> ClientConfigProfile:
     try:
-        return ClientConfigProfile.load()
+        profile = ClientConfigProfile.load()
     except (RuntimeError, ValueError) as error:
         # A TOML error goes on to quote the faulty line, which may hold a key.
         cause = str(error).partition("\n")[0]
         raise InvalidInput(f"Temporal's settings cannot be read: {cause}") from None
+    return replace(
+        profile,
+        address=(profile.address or "").strip(),
+        namespace=(profile.namespace or "").strip(),
+        api_key=(profile.api_key or "").strip() or None,
+    )
 
 
 async def _connect(address: str, profile: ClientConfigProfile) -> Client:
-    namespace = (profile.namespace or "").strip() or "default"
+    namespace = profile.namespace or "default"
     try:
         config = profile.to_client_connect_config()
         config.update({"target_host": address, "namespace": namespace})
@@ -105,13 +108,16 @@ def _explain(
 ) -> StatewardError:
     server = f"Temporal server at {address}"
     cause = " ".join(str(error).split())
-    for secret in (profile.api_key, *profile.grpc_meta.values()):
-        for word in (secret or "").split():
-            cause = cause.replace(word, "***")
+    for secret in filter(None, (profile.api_key, *profile.grpc_meta.values())):
+        cause = cause.replace(secret, "***")  # a proxy may echo the headers it refuses
     if isinstance(error, TimeoutError):
         return Unreachable(f"The {server} did not answer within {_PATIENCE_SECONDS} seconds.")
     if isinstance(error, OSError):
-        return InvalidInput(f"A TLS file in Temporal's settings cannot be read: {cause}")
+        # The path is not repeated: it may be a key, pasted into the wrong setting.
+        return InvalidInput(
+            "A TLS file that Temporal's settings name (TEMPORAL_TLS_*_PATH, or the profile's) "
+            f"cannot be read: {error.strerror}."
+        )
     if isinstance(error, ValueError):
         return InvalidInput(f"Temporal's settings are not valid: {cause}")
     if isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND:
@@ -123,4 +129,10 @@ def _explain(
             f"The {server} denied access to namespace {namespace!r}. "
             "Check TEMPORAL_NAMESPACE, and TEMPORAL_API_KEY or the client certificate."
         )
-    return Unreachable(f"Cannot connect to the {server}: {cause}")
+    # The SDK gives a Rust error's debug form, in which only the innermost message is prose.
+    if prose := re.findall(r'(?:message|error): "([^"]+)"', cause):
+        cause = prose[-1]
+    elif "tonic::transport" in cause and (profile.tls or profile.api_key):
+        detail = re.findall(r"\w+", cause)[-1]
+        cause = f"TLS failed ({detail}). Check TEMPORAL_TLS* and TEMPORAL_API_KEY, which implies it"
+    return Unreachable(f"Cannot connect to the {server}: {cause}.")
