@@ -155,6 +155,21 @@ async def test_ports_taken_between_the_check_and_the_start_are_survived(settings
             assert isinstance(await connect_temporal(settings), Client)
 
 
+async def test_a_first_start_that_dies_while_making_its_database_is_made_again(
+    settings, tmp_path, monkeypatch
+):
+    dies = tmp_path / "dies"
+    dies.write_text("#!/bin/sh\n: > temporal.db\nexit 3\n")
+    dies.chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setattr(embedded, "temporal_cli", partial(asyncio.sleep, 0, dies))
+        with pytest.raises(Unreachable, match="exit code 3"):
+            async with serve(settings):
+                pass
+    async with serve(settings):
+        assert (await connect_temporal(settings)).namespace == "default"
+
+
 async def test_a_damaged_database_is_reported_and_left_alone(settings):
     database = settings.make_home() / "temporal.db"
     database.write_text("not a database" * 100)

@@ -35,6 +35,7 @@ _DYNAMIC_CONFIG = (
     # The version check reports to Temporal's site.
     "frontend.enableServerVersionCheck=false",
 )
+_UNFINISHED = "server.first-start"
 _NO_NEWS = "--ui-disable-news-fetch"
 
 
@@ -92,6 +93,7 @@ async def _start(
         # The second launch asks again, since the clash may have been on an internal port.
         port, ui_port = _free_ports(wanted if launch < 2 else (0, 0))
         try:
+            _set_aside_unfinished_database(home)
             process = await _launch(program, home, port, ui_port if ui else None)
         except OSError as error:
             raise Unreachable(f"Cannot run the Temporal server {program}: {error}") from None
@@ -103,9 +105,8 @@ async def _start(
             process.kill()
             process.wait()
             raise
+        # Any early end is tried again: a lost port can show as an unrelated panic.
         process.wait()
-        if not any(sign in _log(home) for sign in ("bind:", "address already in use")):
-            break
     lines = _log(home).strip().splitlines() or [f"exit code {process.returncode}"]
     cause = next((line for line in lines if line.startswith(("Error", "panic"))), lines[-1])
     raise Unreachable(
@@ -159,6 +160,7 @@ async def _ready(home: Path) -> ServerRecord | None:
                         found = await cluster_id(await Client.connect(record.address))
                         if record.cluster_id in (None, found):
                             record = record.model_copy(update={"cluster_id": found})
+                            (home / _UNFINISHED).unlink(missing_ok=True)
                             record.write(home)
                             return record
                 await asyncio.sleep(0.05)
@@ -168,6 +170,15 @@ async def _ready(home: Path) -> ServerRecord | None:
             f"answer within {_START_SECONDS} seconds. See {home / 'server.log'}."
         ) from None
     return None
+
+
+def _set_aside_unfinished_database(home: Path) -> None:
+    """The server makes its tables only in a new file, so it never mends a half-made one."""
+    if (home / _UNFINISHED).exists():
+        for file in list(home.glob("temporal.db*")):
+            file.replace(home / f"unfinished-{file.name}")
+    elif not (home / "temporal.db").exists():
+        (home / _UNFINISHED).touch()
 
 
 def _free_ports(wanted: tuple[int, int]) -> list[int]:
