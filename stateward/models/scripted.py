@@ -80,8 +80,8 @@ def _prepare(answer: object) -> Reply | ModelFault | None:
             return Reply(tool_calls=(answer,))
         case BaseModel() | Mapping():
             return Reply(text=to_json(answer).decode())
-        case [*calls] if all(isinstance(call, ToolCall) for call in calls):
-            return Reply(tool_calls=tuple(calls))
+        case list() | tuple() if all(isinstance(call, ToolCall) for call in answer):
+            return Reply(tool_calls=tuple(answer))
     return None
 
 
