@@ -12,6 +12,7 @@ from pydantic_core import from_json, to_jsonable_python
 from stateward.core.messages import ModelFault
 
 MAX_DEPTH = 64
+MAX_VALUES = 100_000  # each is visited several times, on the worker's event loop
 
 
 class _Constant(str):
@@ -32,8 +33,11 @@ def load(text: str) -> Any:
         )
     except RecursionError:
         raise _too_deep() from None
-    level = [value]
+    level, seen = [value], 0
     for _ in range(MAX_DEPTH + 1):
+        if (seen := seen + len(level)) > MAX_VALUES:
+            problem = f"The reply holds more than {MAX_VALUES:,} JSON values."
+            raise ModelFault("malformed", problem, retryable=True)
         nested = [item for item in level if isinstance(item, dict | list)]
         if not nested:
             return value
@@ -94,6 +98,8 @@ def string(value: Any) -> str:
 
 def _exact(literal: str) -> float | str:
     number = float(literal)
+    if repr(number) == literal:
+        return number
     try:
         return number if Decimal(repr(number)) == Decimal(literal) else literal
     except InvalidOperation:

@@ -136,3 +136,8 @@ async def test_nesting_is_refused_past_the_limit(ask):
     for response in (nested(65), nested(100_000), raw("[" * 100_000)):
         fault = await ask(response)
         assert (fault.cause, "64 levels" in str(fault)) == ("malformed", True)
+
+
+async def test_too_many_values_are_refused(ask):
+    fault = await ask(answer("", call("pay", {"amounts": [1] * 100_000})))
+    assert (fault.cause, "100,000" in str(fault)) == ("malformed", True)
