@@ -1,0 +1,65 @@
+"""AI agents on Temporal that can be trusted with real actions."""
+
+from stateward.client import Client, RunHandle, connect, signed_decision
+from stateward.core.agent import Agent
+from stateward.core.app import App
+from stateward.core.approval import Approval
+from stateward.core.context import Context
+from stateward.core.effects import effect
+from stateward.core.errors import (
+    Conflict,
+    DeclarationError,
+    InvalidInput,
+    NotCounted,
+    NotFound,
+    RunEnded,
+    RunHeld,
+    StatewardError,
+    Unreachable,
+)
+from stateward.core.failures import Failure, Refused, Retry, TryAgain
+from stateward.core.machine import Machine
+from stateward.core.messages import ToolCall
+from stateward.core.records import Outcome
+from stateward.core.run import Next, Run, Verdict
+from stateward.core.tools import tool
+from stateward.models import ScriptedModel
+from stateward.settings import Settings
+from stateward.workers.plugin import Plugin
+from stateward.workers.serve import serve
+
+__all__ = [
+    "Agent",
+    "App",
+    "Approval",
+    "Client",
+    "Conflict",
+    "Context",
+    "DeclarationError",
+    "Failure",
+    "InvalidInput",
+    "Machine",
+    "Next",
+    "NotCounted",
+    "NotFound",
+    "Outcome",
+    "Plugin",
+    "Refused",
+    "Retry",
+    "Run",
+    "RunEnded",
+    "RunHandle",
+    "RunHeld",
+    "ScriptedModel",
+    "Settings",
+    "StatewardError",
+    "ToolCall",
+    "TryAgain",
+    "Unreachable",
+    "Verdict",
+    "connect",
+    "effect",
+    "serve",
+    "signed_decision",
+    "tool",
+]

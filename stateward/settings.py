@@ -23,6 +23,7 @@ class Settings(BaseSettings):
     public_keys: Path | None = None
     accept_unsigned: bool = False
     history_events: int = Field(default=2000, ge=1, le=20_000)
+    drain_seconds: float = Field(default=30, ge=0, le=3600)
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
@@ -46,7 +47,9 @@ class Settings(BaseSettings):
             return cls()
         except ValidationError as error:
             first = error.errors()[0]
-            raise InvalidInput(f"STATEWARD_{str(first['loc'][0]).upper()}: {first['msg']}") from None
+            raise InvalidInput(
+                f"STATEWARD_{str(first['loc'][0]).upper()}: {first['msg']}"
+            ) from None
 
     def make_home(self) -> Path:
         """Create the home folder, private to its owner and ignored by git."""

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
+from stateward.core.errors import DeclarationError
+
 PROVIDERS = ("openai", "anthropic")
 
 
@@ -142,3 +144,16 @@ class Model(Protocol):
     ) -> Reply:
         """Answer once, with no retry, or raise `ModelFault`. Pass text to `on_text` as it comes."""
         ...
+
+
+def check_model(model: object) -> None:
+    if isinstance(model, Model):
+        return
+    provider, _, name = str(model).partition(":")
+    if not isinstance(model, str) or provider not in PROVIDERS or name.split() != [name]:
+        forms = " or ".join(f"'{each}:NAME'" for each in PROVIDERS)
+        raise DeclarationError(f"model {model!r} must be written {forms}")
+
+
+def model_name(model: str | Model) -> str:
+    return model if isinstance(model, str) else model.name

@@ -1,0 +1,59 @@
+"""Terminal states: undo what is to be undone, last write first, and then end the run."""
+
+from __future__ import annotations
+
+from stateward.activities import write
+from stateward.activities.job import AGAIN, Hold, Job, reference
+from stateward.core.effects import Effect
+from stateward.core.states import State
+from stateward.core.table import Table
+from stateward.core.text import line
+from stateward.core.values import canonical
+from stateward.core.wire import Progress
+from stateward.ledger import runs, steps
+from stateward.ledger.schema import CheckpointRow, EffectRow
+from stateward.ledger.tx import RunTx
+
+_INLINE_OUTPUT = 16 * 1024
+
+
+def wind_up(tx: RunTx, table: Table, state: State) -> Progress:
+    run = tx.run
+    assert state.ending is not None
+    if busy := steps.open_steps(tx, run.id):
+        return Progress(steps=[reference(table, step) for step in busy], leaving=True)
+    if "undo_abandoned" in run.memo:
+        run.memo["reason"] = run.memo["undo_abandoned"]
+        runs.end(tx, "failed")
+        return AGAIN
+    asked = run.memo.get("stopping", {}).get("undo")
+    if state.undo if asked is None else asked:
+        made = tx.all(EffectRow, run=run.id, phase="confirmed")
+        for record in sorted(made, key=lambda each: -(each.confirmed or 0)):
+            effect = table.tools.get(record.effect)
+            # A write whose effect is gone from the code gets a step too, which holds the run.
+            if record.undoes is None and (not isinstance(effect, Effect) or "undo" in effect.hooks):
+                place = f"{run.visit}.undo.{record.effect}.{record.key[:12]}"
+                tx.add(steps.new(tx, place, "undo", record.effect, input={"key": record.key}))
+                return AGAIN
+    runs.end(tx, state.ending)
+    return AGAIN
+
+
+async def undo(job: Job) -> Progress:
+    effect = job.table.tools.get(job.step.name)
+    if not isinstance(effect, Effect) or "undo" not in effect.hooks:
+        raise Hold("tool_removed", f"the deployed code cannot undo {job.step.name}")
+    done = await job.runtime.ledger.read(lambda tx: tx.one(EffectRow, key=job.step.input["key"]))
+    return await write.perform(job, write.Write.undoing(effect, done))
+
+
+def outcome(tx: RunTx) -> Progress:
+    """The workflow's result. A large output stays in the ledger alone."""
+    run = tx.run
+    output = tx.one(CheckpointRow, run=run.id, visit=run.visit).body.get("output")
+    result = {"status": run.status, "state": run.state}
+    if run.status != "completed":
+        result["error"] = line(run.memo["reason"], 500)
+    fits = len(canonical(output)) <= _INLINE_OUTPUT
+    return Progress(outcome=result | ({"output": output} if fits else {"output_in_ledger": True}))

@@ -1,0 +1,183 @@
+"""The activities that Temporal calls, and what every one of them does first."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+import structlog
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from stateward.activities import ending, opening
+from stateward.activities.advance import Advance
+from stateward.activities.dispatch import dispatch
+from stateward.activities.job import AGAIN, DONE, HELD, PAUSED, Hold, Job, Overtaken, Stumble, log
+from stateward.activities.runtime import Runtime
+from stateward.activities.turn import take_turn
+from stateward.activities.waits import wait
+from stateward.core import limits, wire
+from stateward.core.errors import StatewardError
+from stateward.core.states import State
+from stateward.core.table import Table
+from stateward.core.text import describe_error
+from stateward.core.wire import Progress
+from stateward.ledger import steps
+from stateward.ledger.schema import RunRow, StepRow
+from stateward.ledger.tx import RunTx, Tx
+from stateward.signals import repairs
+from stateward.signals.keys import public_keys
+from stateward.signals.payloads import Barred, Control
+from stateward.signals.receive import Trust, receive
+
+_BY_KIND: dict[str, Callable[[Job], Any]] = {
+    "ask": take_turn,
+    "call": dispatch,
+    "refresh": dispatch,
+    "approval": dispatch,
+    "undo": ending.undo,
+}
+
+
+def activities(get_runtime: Callable[[], Runtime]) -> Sequence[Callable[..., Any]]:
+    def poller(name: str) -> Callable[..., Any]:
+        @activity.defn(name=name)
+        async def poll(poll: wire.Poll) -> Progress:
+            runtime = get_runtime()
+            async with _attending(runtime, poll.ledger, poll.place) as (run, table):
+                if poll.place != wire.HANDLER:
+                    return await _poll_step(runtime, table, run, poll)
+                if poll.ledger is None and (refusal := await opening.open_run(runtime, poll.start)):
+                    return refusal
+                row = await runtime.ledger.read(lambda tx: _run_row(tx, run))
+                structlog.contextvars.bind_contextvars(state=row.state)
+                return await Advance(runtime, table, row).poll()
+
+        return poll
+
+    @activity.defn(name=wire.RECEIVE)
+    async def receive_signal(signal: wire.Signal) -> list[str]:
+        runtime = get_runtime()
+        async with _attending(runtime, signal.ledger, signal.name) as (run, table):
+            if signal.name == wire.TEMPORAL_CANCEL:
+                return await runtime.ledger.change(run, lambda tx: _cancel(tx, table))
+            trust = Trust(public_keys(runtime.settings), runtime.settings.accept_unsigned)
+            return await runtime.ledger.change(
+                run, lambda tx: receive(tx, signal.name, signal.payload, trust, table)
+            )
+
+    names = (wire.ADVANCE, wire.MODEL, wire.TOOL, wire.EFFECT, wire.WAIT)
+    return [*map(poller, names), receive_signal]
+
+
+@asynccontextmanager
+async def _attending(
+    runtime: Runtime, ledger: str | None, call: str
+) -> AsyncIterator[tuple[str, Table]]:
+    """Heartbeat, and refuse a run that is not this worker's, so that Temporal offers it again."""
+    info = activity.info()
+
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(1)
+            activity.heartbeat()
+
+    heart = asyncio.create_task(beat())
+    run, table = info.workflow_id or "", runtime.app._tables.get(info.workflow_type or "")
+    try:
+        with structlog.contextvars.bound_contextvars(run=run, state="", call=call):
+            if ledger not in (None, runtime.ledger.id):
+                raise _not_ours(
+                    f"wrong ledger: the run is in the ledger {ledger}, and this worker has "
+                    f"{runtime.ledger.id}; check STATEWARD_HOME and STATEWARD_DATABASE_URL"
+                )
+            if table is None:
+                raise _not_ours(f"this worker's app has nothing named {info.workflow_type}")
+            try:
+                yield run, table
+            except StatewardError as error:
+                raise _not_ours(str(error)) from None
+    finally:
+        heart.cancel()
+
+
+def _not_ours(problem: str) -> ApplicationError:
+    log.error("cannot work on this run", error=problem)
+    return ApplicationError(problem, type="WrongWorker")
+
+
+def _run_row(tx: Tx, run: str) -> RunRow:
+    row = tx.get(RunRow, id=run)
+    if row is None:
+        raise StatewardError(f"the ledger has no run {run}; was it restored from an older backup?")
+    return row
+
+
+def _cancel(tx: RunTx, table: Table) -> list[str]:
+    """Whoever can cancel through Temporal could also terminate, so this needs no signature."""
+    order = Control(run=tx.run.id, by="temporal", at=tx.now, action="cancel")
+    try:
+        return repairs.control(tx, order, table)[1]
+    except Barred:
+        return []
+
+
+async def _poll_step(runtime: Runtime, table: Table, run_id: str, poll: wire.Poll) -> Progress:
+    run, step = await runtime.ledger.read(
+        lambda tx: (_run_row(tx, run_id), tx.get(StepRow, run=run_id, place=poll.place))
+    )
+    if step is None or step.status == "done":
+        return DONE
+    structlog.contextvars.bind_contextvars(state=run.state)
+    state, clock = table.find(run.state), runtime.ledger.clock
+    job = Job(
+        runtime, table, state or State(name=run.state), run, step, poll.heard_at + clock.ahead
+    )
+    withdrawn = "withdrawn" in step.memo
+    try:
+        try:
+            if step.status == "held":
+                return (
+                    await job.change(lambda tx, step: _still_held(job, tx, step))
+                    if withdrawn
+                    else HELD
+                )
+            if "paused" in run.memo and step.key is None:
+                return PAUSED
+            if not withdrawn and (left := step.memo.get("not_before", 0) - clock.now()) > 0.02:
+                return Progress(seconds=left, note=step.memo.get("note", "retry"))
+            if state is None:
+                raise Hold("unknown_state", f"the deployed {table.name} has no state {run.state!r}")
+            if activity.info().attempt > 1 and await job.change(_count_loss) > limits.LOST_WORKERS:
+                raise Hold(
+                    "worker_lost", f"{limits.LOST_WORKERS} workers were lost during this step"
+                )
+            progress: Progress = await _BY_KIND.get(step.kind, wait)(job)
+            return progress
+        except Stumble as stumble:
+            return await job.stumble(*stumble.details)
+        except Overtaken:
+            raise
+        except Exception as error:
+            known = isinstance(error, Hold | StatewardError)
+            if not known:
+                log.exception("unexpected error")
+            cause = (
+                getattr(error, "error_class", "step_error"),
+                str(error) if known else describe_error(error),
+            )
+            return await job.change(lambda tx, step: job.hold(tx, step, *cause))
+    except Overtaken:
+        return AGAIN
+
+
+def _still_held(job: Job, tx: RunTx, step: StepRow) -> Progress:
+    """A run that is being cancelled does not wait for the operator; the letter outlives it."""
+    return job.hold(tx, step, "unknown_outcome", "it was held") if step.status == "held" else AGAIN
+
+
+def _count_loss(tx: RunTx, step: StepRow) -> int:
+    steps.remember(tx, step, lost=step.memo.get("lost", 0) + 1)
+    return int(step.memo["lost"])

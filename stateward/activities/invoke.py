@@ -1,0 +1,67 @@
+"""Calling the user's functions, sync or async, with a bound on how long we wait."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from typing import Any
+
+
+class Invocation:
+    """One call. `task` ends only when the function really has, which a thread may put off."""
+
+    def __init__(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
+        self._in_thread = not inspect.iscoroutinefunction(function)
+        self.task = asyncio.create_task(self._call(function, arguments))
+        self.task.add_done_callback(lambda task: task.cancelled() or task.exception())
+
+    async def _call(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+        try:
+            if self._in_thread:
+                result = await asyncio.wrap_future(_thread(lambda: function(**arguments)))
+            else:
+                result = function(**arguments)
+            self._in_thread = False
+            return await result if inspect.isawaitable(result) else result
+        except SystemExit as error:
+            raise RuntimeError(f"the function called sys.exit({error.code!r})") from error
+
+    async def within(self, seconds: float) -> bool:
+        """Whether it ended in time. If not it is cancelled, unless it is in a thread."""
+        try:
+            await asyncio.wait([self.task], timeout=seconds)
+        finally:
+            ended = self.task.done()
+            if not self._in_thread:
+                self.task.cancel()
+        return ended
+
+
+def _thread(work: Callable[[], Any]) -> Future[Any]:
+    """A thread of its own, so that stalled tools can neither fill a pool nor block exit."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except StopIteration:  # asyncio cannot pass this one on
+            future.set_exception(RuntimeError("the function raised StopIteration"))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    return future
+
+
+async def invoke(function: Callable[..., Any], arguments: Mapping[str, Any], seconds: float) -> Any:
+    call = Invocation(function, arguments)
+    if not await call.within(seconds):
+        raise TimeoutError(f"no answer within {seconds:g} s")
+    if call.task.cancelled():
+        raise RuntimeError("the function was cancelled")
+    return call.task.result()

@@ -1,0 +1,170 @@
+"""One poll of one step, and the ways in which it can end."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import structlog
+
+from stateward.activities.runtime import Runtime
+from stateward.core import wire
+from stateward.core.attempts import Attempts
+from stateward.core.context import Context
+from stateward.core.effects import Effect
+from stateward.core.errors import NotFound
+from stateward.core.failures import TryAgain
+from stateward.core.states import State
+from stateward.core.table import Table
+from stateward.core.text import describe_error, line
+from stateward.core.wire import Progress
+from stateward.ledger import letters, steps
+from stateward.ledger.schema import FileRow, RunRow, StepRow
+from stateward.ledger.tx import RunTx
+
+T = TypeVar("T")
+log = structlog.get_logger("stateward")
+DONE = Progress(done=True)
+AGAIN = Progress(seconds=0)
+HELD = Progress(note="held for an operator: see `stateward dead-letters`")
+PAUSED = Progress(note="paused")
+
+
+class Overtaken(Exception):
+    """The step was finished or withdrawn meanwhile. The first record wins."""
+
+
+class Hold(Exception):
+    """Something is wrong that no retry will mend."""
+
+    def __init__(self, error_class: str, message: str) -> None:
+        super().__init__(message)
+        self.error_class = error_class
+
+
+def reference(table: Table, step: StepRow) -> wire.Step:
+    """How the workflow is to poll a step, and what its history will call it."""
+    if step.kind == "ask":
+        return wire.Step(step.place, wire.MODEL, f"ask the model of {step.name}")
+    if step.kind in ("call", "refresh"):
+        writes = isinstance(table.tools.get(step.name), Effect)
+        return wire.Step(step.place, wire.EFFECT if writes else wire.TOOL, line(step.name, 64))
+    if step.kind == "undo":
+        return wire.Step(step.place, wire.EFFECT, f"undo {step.name}")
+    labels = {"sleep": "sleep", "message": "listen for a message"}
+    return wire.Step(step.place, wire.WAIT, labels.get(step.kind, f"{step.kind}: {step.name}"))
+
+
+@dataclass
+class Job:
+    """`unsaved` is memo that rides along in whichever transaction comes next."""
+
+    runtime: Runtime
+    table: Table
+    state: State
+    run: RunRow
+    step: StepRow
+    heard_at: float
+    unsaved: dict[str, Any] = field(default_factory=dict)
+
+    async def change(self, work: Callable[[RunTx, StepRow], T]) -> T:
+        def with_step(tx: RunTx) -> tuple[T, RunRow, StepRow]:
+            step = tx.one(StepRow, run=tx.run.id, place=self.step.place)
+            if step.status == "done":
+                raise Overtaken
+            if unsaved := {k: v for k, v in self.unsaved.items() if k not in step.memo}:
+                steps.remember(tx, step, **unsaved)
+            if any(step.memo[name] != value for name, value in self.unsaved.items()):
+                raise Overtaken
+            return work(tx, step), tx.run, step
+
+        result, self.run, self.step = await self.runtime.ledger.change(self.run.id, with_step)
+        self.unsaved = {}
+        return result
+
+    def context(self, key: str) -> Context:
+        run, ledger = self.run, self.runtime.ledger
+
+        async def artifact(digest: str) -> bytes:
+            row = await ledger.read(lambda tx: tx.get(FileRow, run=run.id, digest=line(digest)))
+            if row is None:
+                raise NotFound(f"the run has no artifact with the digest {line(digest)}")
+            return base64.b64decode(row.base64)
+
+        return Context(
+            key=key,
+            run=run.id,
+            state=self.state.name,
+            requester=run.requester,
+            roles=tuple(run.memo["roles"]),
+            tenant=run.tenant,
+            deps=self.runtime.deps,
+            artifact=artifact,
+        )
+
+    def until(self, deadline: float, note: str) -> Progress:
+        """Wait for a deadline. Once it has passed, the next poll can tell by its `heard_at`."""
+        left = deadline - self.runtime.ledger.clock.now()
+        return Progress(seconds=left + 0.01 if left > 0 else 0.2, note=note)
+
+    def finish(self, tx: RunTx, step: StepRow, result: dict[str, Any]) -> Progress:
+        steps.finish(tx, step, result)
+        log.info("step finished", outcome=result.get("cause", "ok"))
+        return DONE
+
+    def hold(self, tx: RunTx, step: StepRow, error_class: str, error: str, **more: Any) -> Progress:
+        log.warning("run held", error_class=error_class, error=line(error, 500))
+        stopping = tx.run.memo.get("stopping")
+        if stopping and not stopping["undo"] and step.kind != "undo" and steps.unsettled(tx, step):
+            letters.orphan(tx, step, f"{stopping['reason']}; {error}")
+            return DONE
+        letters.hold(tx, step, error_class, error, intended=list(self.state.to), **more)
+        return HELD
+
+    def give_up(
+        self, tx: RunTx, step: StepRow, kind: Any, error_class: str, error: str, **more: Any
+    ) -> Progress:
+        """Hand a spent budget to the state's route for it. With no route, hold the step."""
+        if kind in self.state.on and not step.parent and not steps.unsettled(tx, step):
+            return self.finish(tx, step, steps.failed(kind, error_class, error))
+        return self.hold(tx, step, error_class, error, **more)
+
+    def back_off(self, tx: RunTx, step: StepRow, seconds: float, note: str) -> Progress:
+        steps.remember(tx, step, not_before=tx.now + seconds, note=note, until=tx.now + seconds)
+        log.info("will retry", after=round(seconds, 2), note=note)
+        return Progress(seconds=seconds, note=note)
+
+    async def stumble(self, what: str, error: Exception, attempts: Attempts) -> Progress:
+        """A tool or hook raised. It only reads, so try it again within the budget."""
+        problem = f"{what}: {describe_error(error)}"
+        log.warning("call failed", error=line(problem, 500))
+
+        def count(tx: RunTx, step: StepRow) -> Progress:
+            failures = step.memo.get("failures", 0) + 1
+            steps.remember(tx, step, failures=failures)
+            tx.log(
+                "tool", "failed", f"attempt {failures}", place=step.place, owner=what, error=problem
+            )
+            steps.release(tx, step)
+            seconds = attempts.wait_after(failures, error)
+            if seconds is not None:
+                note = f"retry {what}, attempt {failures + 1} of {attempts.most}"
+                return self.back_off(tx, step, max(seconds, asked_wait(error)), note)
+            error_class = "unknown_outcome" if steps.unsettled(tx, step) else "tool_unavailable"
+            return self.give_up(tx, step, "tool_unavailable", error_class, problem)
+
+        return await self.change(count)
+
+
+def asked_wait(error: BaseException) -> float:
+    return error.after.total_seconds() if isinstance(error, TryAgain) and error.after else 0.0
+
+
+class Stumble(Exception):
+    """Carries a hook's error up to the dispatcher, which counts it."""
+
+    def __init__(self, what: str, error: Exception, attempts: Attempts) -> None:
+        super().__init__(what)
+        self.details = what, error, attempts

@@ -1,0 +1,46 @@
+"""What one worker's activities share."""
+
+from __future__ import annotations
+
+import asyncio
+import uuid
+from collections import OrderedDict
+from collections.abc import Coroutine
+from typing import Any, Literal, TypeVar
+
+from stateward.core.app import App
+from stateward.ledger.store import Ledger
+from stateward.models import Gateway
+from stateward.settings import Settings
+
+T = TypeVar("T")
+Point = Literal["before_intent", "after_intent", "after_send", "after_receipt"]
+_REMEMBERED_ASKS = 2000
+
+
+class Runtime:
+    def __init__(self, app: App, settings: Settings, ledger: Ledger, version: str) -> None:
+        self.app, self.settings, self.ledger, self.version = app, settings, ledger, version
+        self.worker = uuid.uuid4().hex
+        self.gateway = Gateway()
+        self.deps: Any = None
+        self.trusted_from = 0.0
+        self.attempts: set[asyncio.Task[Any]] = set()
+        self.asks: OrderedDict[tuple[str, str], Any] = OrderedDict()
+
+    async def reached(self, point: Point, run: str, place: str) -> None:
+        """A commit boundary of the effect protocol. Only a drill's own subclass acts on it."""
+
+    def detach(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Run an attempt at a write to its end, whatever becomes of the activity that began it."""
+        task = asyncio.create_task(work)
+        self.attempts.add(task)
+        task.add_done_callback(self.attempts.discard)
+        return task
+
+    def remember_ask(self, run: str, place: str, live: Any) -> None:
+        """Keep the agent and output type that a handler passed, to spare running it again."""
+        self.asks[run, place] = live
+        self.asks.move_to_end((run, place))
+        if len(self.asks) > _REMEMBERED_ASKS:
+            self.asks.popitem(last=False)

@@ -1,0 +1,96 @@
+"""Steps that only wait: for a time, a message, an event or a person's answer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import select
+
+from stateward.activities.job import Hold, Job
+from stateward.core.states import Wait
+from stateward.core.values import digest
+from stateward.core.wire import Progress
+from stateward.ledger import requests, steps
+from stateward.ledger.schema import RequestRow, SignalRow, StepRow
+from stateward.ledger.tx import RunTx
+
+
+async def wait(job: Job) -> Progress:
+    kind = job.step.kind
+    if kind == "sleep":
+        return await job.change(lambda tx, step: _sleep(job, tx, step))
+    declared = job.state.wait
+    if declared is None or (declared.kind, declared.subject) != (kind, job.step.name):
+        raise Hold("diverged", f"{job.state.name} no longer waits for the {kind} {job.step.name}")
+    act = _question if kind == "question" else _listen
+    return await job.change(lambda tx, step: act(job, tx, step, declared))
+
+
+def _answer(job: Job, tx: RunTx, step: StepRow, outcome: str, reason: str, **more: Any) -> Progress:
+    return job.finish(tx, step, {"value": {"outcome": outcome, "reason": reason, **more}})
+
+
+def _sleep(job: Job, tx: RunTx, step: StepRow) -> Progress:
+    until = step.input.get("until", step.created_at + step.input.get("seconds", 0))
+    if tx.now >= until:
+        return job.finish(tx, step, {"value": None})
+    note = f"sleeping until {requests.when(until):%Y-%m-%d %H:%M:%S} UTC"
+    steps.mark(tx, step, "waiting", note=note, until=until)
+    return job.until(until, note)
+
+
+def _listen(job: Job, tx: RunTx, step: StepRow, wait: Wait) -> Progress:
+    run, event = tx.run, step.name if step.kind == "event" else None
+    deadline = step.memo.get("until") or (wait.timeout and step.created_at + wait.timeout)
+    query = select(SignalRow).filter_by(run=run.id, status="unread").order_by(SignalRow.seq)
+    for row in tx.query(SignalRow, query):
+        sent = row.answer
+        if sent["event"] == event and not (event and deadline and sent["at"] > deadline):
+            tx.set(row, status="read", answer=sent | {"visit": run.visit + 1})
+            value = sent["value"] if event else row.payload["value"]
+            reason = f"{event or 'message'} from {sent['by']}"
+            return _answer(job, tx, step, "yes", reason, value=value, id=row.subject, by=sent["by"])
+    late = deadline and job.heard_at >= deadline
+    if event is None and (late or "closed" in run.memo or not run.memo["conversation"]):
+        # In this same commit the inbox closes, so no message is accepted and then dropped.
+        by = run.memo.setdefault("closed", None)
+        reason = "the conversation was closed" if by else "idle too long" if late else "finished"
+        return _answer(job, tx, step, "no", reason, by=by)
+    if late:
+        return _answer(job, tx, step, "expired", f"no {event} came in time")
+    note = f"waiting for {event or 'a message'}"
+    steps.mark(tx, step, "waiting", note=note, until=deadline)
+    return job.until(deadline, note) if deadline else Progress(note=note)
+
+
+def _question(job: Job, tx: RunTx, step: StepRow, wait: Wait) -> Progress:
+    assert wait.timeout is not None
+    request = tx.get(RequestRow, id=step.memo.get("request", ""))
+    if request is None:
+        body = {
+            "description": str(step.input),
+            "form": wait.codec.schema,
+            "quorum": 1,
+            "on_yes": f"The run goes to {wait.yes}.",
+            "on_no": f"The run goes to {wait.no}.",
+            "on_timeout": f"The run goes to {wait.expired}.",
+        }
+        request = requests.open_request(
+            tx,
+            step,
+            "question",
+            seconds=wait.timeout,
+            body=body,
+            role=wait.role,
+            digest=digest(step.input),
+        )
+    if request.status == "open" and job.heard_at < request.deadline:
+        return job.until(request.deadline, step.memo.get("note", "question"))
+    if request.status == "open":
+        requests.expire(tx, request)
+        return _answer(job, tx, step, "expired", "nobody answered in time")
+    by, reason = request.votes[-1]["by"], request.votes[-1]["reason"]
+    if request.status == "rejected":
+        return _answer(job, tx, step, "no", reason or f"declined by {by}", by=by)
+    value = step.memo["answer"][0]
+    return _answer(job, tx, step, "yes", reason or f"answered by {by}", value=value, by=by)

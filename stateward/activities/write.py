@@ -1,0 +1,93 @@
+"""The effect protocol, from reading the key's record to the send. `settle` does the rest."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from stateward.activities import gate
+from stateward.activities.attempt import Write, attempt, intend
+from stateward.activities.job import AGAIN, PAUSED, Job
+from stateward.activities.settle import answer, settle
+from stateward.core.failures import Failure
+from stateward.core.records import UNSETTLED
+from stateward.core.values import digest
+from stateward.core.wire import Progress
+from stateward.ledger import effects, steps
+from stateward.ledger.schema import EffectRow, StepRow
+from stateward.ledger.tx import RunTx
+
+__all__ = ["Write", "perform"]
+
+
+def _decided(step: StepRow, record: EffectRow | None) -> bool:
+    """Whether the key's record, and not a gate, says what comes next."""
+    if record is None or record.phase == "queued":
+        return False
+    return record.phase in (*UNSETTLED, "confirmed") or step.key == record.key
+
+
+async def perform(job: Job, write: Write) -> Progress:
+    record = await job.runtime.ledger.read(lambda tx: effects.latest(tx, write.slot))
+    if job.step.kind == "approval" and record is not None and record.phase == "confirmed":
+        reason = f"{write.name} was already done, by the run {record.run}"
+        return await job.change(lambda tx, step: gate.grant(job, tx, step, write.effect, reason))
+    if record is not None and record.phase == "confirmed":
+        return await job.change(lambda tx, step: answer(job, tx, step, write, record.key))
+    # Our own write may have changed the evidence, so a decided key goes through no gate.
+    decided = job.step.kind != "approval" and _decided(job.step, record)
+    values = write.values(job, effects.next_key(write.slot, record))
+    try:
+        if not decided and (stopped := await _gates(job, write, values)):
+            return stopped
+        leased = await job.change(lambda tx, step: _lease(tx, step, write))
+        if isinstance(leased, Progress):
+            return leased
+        token, fresh = leased
+        if fresh is not None and _decided(job.step, fresh):
+            return await settle(job, write, fresh, token)
+        if decided or effects.generation(fresh) != effects.generation(record):
+            return AGAIN
+        evidence = None if write.undoes else await gate.read_evidence(write.effect, values)
+    except Failure as failure:
+        return await gate.block(job, failure.kind, str(failure), failure.kind)
+
+    def commit(tx: RunTx, step: StepRow) -> Progress | EffectRow:
+        if _decided(step, effects.latest(tx, write.slot)):
+            return AGAIN
+        if not write.undoes:
+            if stale := gate.recheck(job, tx, step, write.effect, write.frozen, evidence):
+                return stale
+            if write.effect.requirements:
+                summary = f"{write.name}: read just before the write"
+                tx.log("evidence", "complete", summary, place=step.place, digest=digest(evidence))
+        return intend(job, tx, step, write, token, evidence)
+
+    sent = await attempt(job, write, token, commit)
+    return sent if isinstance(sent, Progress) else await settle(job, write, sent, token)
+
+
+async def _gates(job: Job, write: Write, values: dict[str, Any]) -> Progress | None:
+    if "withdrawn" in job.step.memo:
+        result = steps.failed("refused", "cancelled", f"not done: {job.step.memo['withdrawn']}")
+        return await job.change(lambda tx, step: job.finish(tx, step, result))
+    if "paused" in job.run.memo:
+        await job.change(steps.release)
+        return PAUSED
+    if write.undoes:
+        return None
+    effect = write.effect
+    stopped = await gate.allow(job, effect) or await gate.approve(job, effect, write.frozen, values)
+    if stopped is None and job.step.kind == "approval":
+        reason = f"{effect.name} needs no approval"
+        return await job.change(lambda tx, step: gate.grant(job, tx, step, effect, reason))
+    return stopped
+
+
+def _lease(tx: RunTx, step: StepRow, write: Write) -> Progress | tuple[str, EffectRow | None]:
+    lease = effects.lease(tx, step, write.lease)
+    if (lease.run, lease.place) == (step.run, step.place):
+        return lease.token, effects.latest(tx, write.slot)
+    since = step.memo.get("queued_since", tx.now)
+    note = f"{write.name} waits for a write to the same target, by the run {lease.run}"
+    steps.remember(tx, step, queued_since=since, note=note)
+    return Progress(seconds=min(0.1 + (tx.now - since) / 4, 30), note=note)

@@ -1,0 +1,208 @@
+"""`connect`, and what a client can do across runs."""
+
+from __future__ import annotations
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, get_args
+
+from temporalio.client import Client as Temporal
+
+from stateward import reconcile
+from stateward.client.handles import Letter, PendingRequest, RunHandle
+from stateward.client.link import NO_WORKER, Link, log
+from stateward.client.schedules import Schedules
+from stateward.client.starting import route
+from stateward.connection import connect_temporal
+from stateward.core.errors import InvalidInput, NotFound, Unreachable
+from stateward.core.records import Delivery, RunSummary, Status
+from stateward.core.text import check_label
+from stateward.core.values import bounded
+from stateward.ledger import runs, views
+from stateward.ledger.schema import LetterRow, RequestRow, RunRow
+from stateward.ledger.store import Ledger
+from stateward.ledger.tx import Tx
+from stateward.settings import Settings
+from stateward.signals.payloads import Start
+
+
+@asynccontextmanager
+async def connect(
+    temporal: Temporal | None = None, *, settings: Settings | None = None
+) -> AsyncIterator[Client]:
+    """Open a client. By default it finds Temporal and the ledger as a worker here would."""
+    if temporal is not None and not isinstance(temporal, Temporal):
+        raise InvalidInput("connect() takes a Temporal client; give an address in TEMPORAL_ADDRESS")
+    settings = settings or Settings.load()
+    if (
+        temporal is None
+        and settings.database_url is None
+        and not (settings.home / "ledger.db").exists()
+    ):
+        # Most likely this is the wrong folder. Say so before making an empty ledger in it.
+        temporal = await connect_temporal(settings)
+    ledger = await asyncio.to_thread(Ledger, settings)
+    try:
+        yield Client(Link(settings, ledger, temporal))
+    finally:
+        await asyncio.to_thread(ledger.close)
+
+
+class Client:
+    """Made by `connect`. Whoever holds one can sign for any name and role."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self.schedules = Schedules(link)
+
+    async def start(
+        self,
+        name: str,
+        input: Any = None,
+        *,
+        by: str,
+        id: str | None = None,
+        roles: Sequence[str] = (),
+        tenant: str | None = None,
+        conversation: bool = False,
+    ) -> RunHandle:
+        """Start a run, or attach to the one that has this id and input, finished or not.
+
+        Args:
+            name: The agent or machine.
+            input: An agent's first message, or a machine's data.
+            by: The requester, who can approve nothing in this run.
+            id: The run's id, and its Temporal workflow id. Other input under it is a `Conflict`.
+            roles: The requester's roles, for tools that need one.
+            tenant: Whose run it is, for `ctx.tenant` and the console's permissions.
+            conversation: Whether an agent waits for more messages after it replies.
+        """
+        link = self._link
+        run = check_label("the run id", f"run-{uuid.uuid4().hex[:16]}" if id is None else id)
+        start = Start.of(
+            run=run, by=by, roles=roles, at=0, input=bounded("the input", input), tenant=tenant
+        )
+
+        def record(tx: Tx) -> tuple[RunRow, int]:
+            known = tx.get(RunRow, id=run)
+            queue = (
+                known.task_queue
+                if known
+                else route(tx, link.settings, name, start.input, conversation)
+            )
+            row = runs.create(
+                tx,
+                run,
+                name,
+                start.input,
+                by=start.by,
+                roles=start.roles,
+                tenant=tenant,
+                conversation=bool(conversation),
+                task_queue=queue,
+                epoch=link.ledger.epoch,
+            )
+            return row, views.polling(tx, queue)
+
+        async with link.temporal():
+            row, polling = await link.ledger.write(record)
+        try:
+            async with link.temporal() as temporal:
+                if row.status == "queued":
+                    await reconcile.launch(temporal, link.ledger, row)
+        except Unreachable as error:
+            raise Unreachable(
+                f"{error}. The run {run} is recorded, and a worker will start it"
+            ) from None
+        if not polling and row.ended_at is None:
+            log.warning("run %s: %s", run, NO_WORKER)
+        return RunHandle(link, run)
+
+    def run(self, id: str) -> RunHandle:
+        """A handle on a run that was started before."""
+        return RunHandle(self._link, check_label("the run id", id))
+
+    async def runs(
+        self,
+        *,
+        status: Status | None = None,
+        workflow: str | None = None,
+        tenant: str | None = None,
+        limit: int | None = 100,
+        offset: int = 0,
+    ) -> list[RunSummary]:
+        """The newest first."""
+        if status not in (None, *get_args(Status)):
+            raise InvalidInput(f"status must be one of {', '.join(get_args(Status))}")
+        where = _matching(RunRow, status=status, workflow=workflow, tenant=tenant)
+        return await self._link.ledger.read(
+            lambda tx: views.runs(tx, *where, limit=limit, offset=offset)
+        )
+
+    async def approvals(
+        self, *, run: str | None = None, workflow: str | None = None
+    ) -> list[PendingRequest]:
+        """The open approvals and questions. The one that expires soonest comes first."""
+        return await self._requests(status="open", run=run, workflow=workflow)
+
+    async def request(self, id: str) -> PendingRequest:
+        """One request, open or not."""
+        for request in await self._requests(id=check_label("the request id", id)):
+            return request
+        raise NotFound(f"there is no request '{id}'; `stateward approvals` lists the open ones")
+
+    async def dead_letters(
+        self, *, run: str | None = None, workflow: str | None = None, error_class: str | None = None
+    ) -> list[Letter]:
+        """The open dead letters, oldest first."""
+        return await self._letters(
+            status="open", run=run, workflow=workflow, error_class=error_class
+        )
+
+    async def dead_letter(self, id: str) -> Letter:
+        """One dead letter, open or not."""
+        for letter in await self._letters(id=check_label("the letter id", id)):
+            return letter
+        raise NotFound(
+            f"there is no dead letter '{id}'; `stateward dead-letters` lists the open ones"
+        )
+
+    async def retry_all(
+        self, *, by: str, workflow: str | None = None, error_class: str | None = None
+    ) -> dict[str, Delivery | Exception]:
+        """Retry the open letters after an outage, and say what became of each.
+
+        A letter whose retry would vouch that a write did not happen is left for a person.
+        """
+        check_label("by", by)
+        letters = await self.dead_letters(workflow=workflow, error_class=error_class)
+        safe = [each for each in letters if "retry" in each.actions and not each.retry_resends]
+        results: dict[str, Any] = {}
+        for start in range(0, len(safe), 20):
+            batch = safe[start : start + 20]
+            answers = await asyncio.gather(
+                *(each.retry(by=by) for each in batch), return_exceptions=True
+            )
+            results |= {each.id: answer for each, answer in zip(batch, answers, strict=True)}
+        return results
+
+    async def workers(self) -> int:
+        """How many workers are polling."""
+        return await self._link.ledger.read(views.polling)
+
+    async def _requests(self, **fields: str | None) -> list[PendingRequest]:
+        where = _matching(RequestRow, **fields)
+        found = await self._link.ledger.read(lambda tx: views.approvals(tx, *where))
+        return [PendingRequest._of(self._link, each) for each in found]
+
+    async def _letters(self, **fields: str | None) -> list[Letter]:
+        where = _matching(LetterRow, **fields)
+        found = await self._link.ledger.read(lambda tx: views.letters(tx, *where))
+        return [Letter._of(self._link, each) for each in found]
+
+
+def _matching(row: Any, **fields: str | None) -> list[Any]:
+    given = {name: check_label(name, value) for name, value in fields.items() if value is not None}
+    return [getattr(row, name) == value for name, value in given.items()]

@@ -1,0 +1,206 @@
+"""A client's two connections, and the sending of signed signals over them."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, Literal, TypeVar
+
+from temporalio.client import Client as Temporal
+from temporalio.service import RPCError, RPCStatusCode
+
+from stateward import reconcile
+from stateward.connection import connect_temporal
+from stateward.core import limits
+from stateward.core.errors import NotCounted, Unreachable
+from stateward.core.records import ENDED, Delivery
+from stateward.core.values import bounded, canonical
+from stateward.ledger import reports, runs, views
+from stateward.ledger.schema import SignalRow
+from stateward.ledger.store import Ledger
+from stateward.ledger.tx import RunTx, Tx
+from stateward.settings import Settings
+from stateward.signals import decisions, repairs
+from stateward.signals.keys import key_id, sign, signing_key
+from stateward.signals.payloads import Barred, Control, Decision, Payload, Repair, signal_id
+from stateward.signals.receive import Trust, receive
+
+T = TypeVar("T")
+log = logging.getLogger("stateward")
+NO_WORKER = "no worker is polling; start one with `stateward worker MODULE:app`"
+_ANSWER_SECONDS = 30
+
+
+def signed_decision(
+    *,
+    run: str,
+    request: str,
+    digest: str,
+    verdict: Literal["approve", "reject", "answer"],
+    by: str,
+    roles: Sequence[str] = (),
+    reason: str = "",
+    value: Any = None,
+    settings: Settings | None = None,
+) -> dict[str, Any]:
+    """The payload of the `decision` signal, for any Temporal client to send.
+
+    `run`, `request` and `digest` are a request's `run`, `id` and `digest`. By signing, the caller
+    vouches for `by` and `roles`.
+    """
+    fields = {"request": request, "digest": digest, "verdict": verdict, "reason": reason}
+    decision = Decision.of(
+        run=run, by=by, roles=roles, at=time.time(), value=bounded("the value", value), **fields
+    )
+    return sign("decision", dict(decision), signing_key(settings or Settings.load()))
+
+
+class Link:
+    """Temporal is reached only when it is needed, so reading works while it is down."""
+
+    def __init__(self, settings: Settings, ledger: Ledger, temporal: Temporal | None) -> None:
+        self.settings, self.ledger, self._temporal = settings, ledger, temporal
+
+    @asynccontextmanager
+    async def temporal(self) -> AsyncIterator[Temporal]:
+        self._temporal = self._temporal or await connect_temporal(self.settings)
+        try:
+            yield self._temporal
+        except RPCError as error:
+            address = self._temporal.service_client.config.target_host
+            raise Unreachable(
+                f"the Temporal server at {address} failed: {error.message}"
+            ) from error
+
+    async def problem(self, run: str) -> str | None:
+        """What keeps an unfinished run from moving, if anything. Notices a termination."""
+        row = await self.ledger.read(lambda tx: reports.run_row(tx, run))
+        if row.status in ENDED:
+            return None
+        try:
+            async with self.temporal() as temporal:
+                found = await reconcile.examine(temporal, self.ledger, run)
+        except Unreachable as error:
+            return str(error)
+        polling = await self.ledger.read(lambda tx: views.polling(tx, row.task_queue))
+        return found or (None if polling else NO_WORKER)
+
+    async def watch(self, run: str, look: Callable[[Tx], T | None], seconds: float | None) -> T:
+        """Read the ledger until `look` finds something. Says once what is in the way."""
+        began, pause, checked, said = time.monotonic(), 0.01, 0.0, None
+        while (found := await self.ledger.read(look)) is None:
+            waited = time.monotonic() - began
+            if seconds is not None and waited >= seconds:
+                status = (await self.ledger.read(lambda tx: reports.run_row(tx, run))).status
+                cause = f": {said}" if (said := said or await self._glance(run)) else ""
+                raise TimeoutError(f"the run {run} is still {status} after {seconds:g} s{cause}")
+            if waited - checked > 3:
+                checked, problem = waited, await self._glance(run)
+                if problem and problem != said:
+                    log.warning("run %s: %s", run, problem)
+                said = problem
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.2, 0.25)
+        return found
+
+    async def _glance(self, run: str) -> str | None:
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(self.problem(run), 2)
+        return None
+
+    async def send(self, kind: type[Payload], **fields: Any) -> Delivery:
+        """Sign and send a signal, and learn whether it counted. Raises `NotCounted` if not."""
+        payload: Payload = kind.of(at=self.ledger.clock.now(), **fields)
+        key, run = signing_key(self.settings), payload.run
+        signed = sign(kind.signal, bounded(f"the {kind.signal}", dict(payload)), key)
+        sid = signal_id(kind.signal, signed)
+        trust = Trust({key_id(key.public_key()): key.public_key()})
+
+        def stage(tx: RunTx) -> SignalRow:
+            if _needs_no_workflow(tx, payload):
+                receive(tx, kind.signal, signed, trust, None)
+            elif not tx.get(SignalRow, run=run, id=sid):
+                about: dict[str, Any] = {"kind": kind.signal, "subject": payload.subject}
+                tx.add(SignalRow(run=run, id=sid, status="queued", payload=signed, **about))
+            return tx.one(SignalRow, run=run, id=sid)
+
+        row = await self.ledger.change(run, stage)
+        if row.status == "queued":
+            # A large payload stays out of history. It is checked all the same.
+            small = len(canonical(signed)) < limits.SIGNAL_BYTES // 2
+            await self._signal(payload, sid, signed if small else {"stored": sid})
+            row = await self._answer(run, sid, lambda: self.ledger.change(run, stage))
+        if row.status == "refused":
+            raise NotCounted(row.answer["detail"], row.answer["code"])
+        if row.status == "queued":
+            cause = await self._glance(run) or "every worker is busy"
+            detail = f"queued: it will be checked when a worker takes it ({cause})"
+            return Delivery(id=sid, status="queued", detail=detail)
+        return Delivery(id=sid, status="counted", detail=row.answer["detail"])
+
+    async def _signal(self, payload: Payload, sid: str, argument: Any) -> None:
+        run = payload.run
+        try:
+            async with self.temporal() as temporal:
+                try:
+                    handle = temporal.get_workflow_handle(run)
+                    await handle.signal(payload.signal, argument, rpc_timeout=reconcile.RPC_TIMEOUT)
+                except RPCError as error:
+                    if error.status != RPCStatusCode.NOT_FOUND:
+                        raise
+                    missing = await reconcile.examine(temporal, self.ledger, run)
+                    if missing and isinstance(payload, Control) and payload.action == "cancel":
+                        by, reason = payload.by, f"cancelled by {payload.by}; it had no workflow"
+                        await self.ledger.change(
+                            run, lambda tx: runs.close(tx, "cancelled", by=by, reason=reason)
+                        )
+                    elif missing:
+                        raise Unreachable(missing) from None
+        except Unreachable:
+            await self.ledger.change(run, lambda tx: _not_sent(tx, sid))
+            raise
+
+    async def _answer(
+        self, run: str, sid: str, restage: Callable[[], Awaitable[SignalRow]]
+    ) -> SignalRow:
+        began, pause = time.monotonic(), 0.01
+
+        def look(tx: Tx) -> tuple[SignalRow, bool, int]:
+            row = reports.run_row(tx, run)
+            return (
+                tx.one(SignalRow, run=run, id=sid),
+                row.status in ENDED,
+                views.polling(tx, row.task_queue),
+            )
+
+        while True:
+            row, ended, polling = await self.ledger.read(look)
+            if row.status == "queued" and ended:
+                return await restage()
+            if row.status != "queued" or not polling or time.monotonic() - began > _ANSWER_SECONDS:
+                return row
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.2, 0.25)
+
+
+def _needs_no_workflow(tx: RunTx, payload: Payload) -> bool:
+    """A refusal, a repeat, or anything for an ended run can be answered with every worker down."""
+    try:
+        if isinstance(payload, Decision):
+            return decisions.judge(tx, tx.run, payload) is None
+        if isinstance(payload, Repair) and repairs.judge(tx, tx.run, payload) is None:
+            return True
+    except Barred:
+        return True
+    return tx.run.status in ENDED
+
+
+def _not_sent(tx: RunTx, sid: str) -> None:
+    row = tx.one(SignalRow, run=tx.run.id, id=sid)
+    if row.status == "queued":
+        tx.set(
+            row, status="refused", answer={"code": "not_sent", "detail": "Temporal did not take it"}
+        )

@@ -1,0 +1,100 @@
+"""Runs that start by themselves, on Temporal Schedules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from temporalio import client as temporal
+from temporalio.service import RPCError, RPCStatusCode
+
+from stateward.client.link import Link
+from stateward.client.starting import route
+from stateward.core.errors import InvalidInput, NotFound
+from stateward.core.text import check_label, markdown
+from stateward.core.values import bounded, canonical
+from stateward.signals.keys import sign, signing_key
+from stateward.signals.payloads import Start
+
+_ID_CHARS = 170
+_INPUT_BYTES = 256 * 1024
+
+
+class Schedules:
+    """`client.schedules`. Temporal's own tools can pause, trigger and backfill them."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def set(
+        self,
+        id: str,
+        name: str,
+        input: Any = None,
+        *,
+        by: str,
+        every: timedelta | None = None,
+        cron: str | None = None,
+        time_zone: str | None = None,
+        roles: Sequence[str] = (),
+        tenant: str | None = None,
+        overlap: bool = False,
+    ) -> None:
+        """Create or replace a schedule. Each run's id is `id` followed by its time.
+
+        Give `every` or `cron`. Unless `overlap`, a time is skipped while the last run goes on.
+        Times that the server missed by more than an hour are skipped too.
+        """
+        if len(check_label("the schedule id", id)) > _ID_CHARS:
+            raise InvalidInput(f"the schedule id is longer than {_ID_CHARS} characters")
+        if (every is None) == (cron is None) or not isinstance(every, timedelta | None):
+            raise InvalidInput("give either `every`, a timedelta, or `cron`")
+        link, input = self._link, bounded("the input", input)
+        if len(canonical(input)) > _INPUT_BYTES:
+            raise InvalidInput(f"a schedule's input may be at most {_INPUT_BYTES:,} bytes")
+        start = Start.of(
+            run=id, by=by, roles=roles, at=0, input=input, tenant=tenant, scheduled=True
+        )
+        queue = await link.ledger.read(lambda tx: route(tx, link.settings, name, input))
+        policies = temporal.ScheduleOverlapPolicy
+        schedule = temporal.Schedule(
+            action=temporal.ScheduleActionStartWorkflow(
+                name,
+                sign("start", dict(start), signing_key(link.settings)) if roles else dict(start),
+                id=id,
+                task_queue=queue,
+                static_summary=markdown(f"{name}, on the schedule {id}", 90),
+            ),
+            spec=temporal.ScheduleSpec(
+                intervals=[] if every is None else [temporal.ScheduleIntervalSpec(every)],
+                cron_expressions=[] if cron is None else [cron],
+                time_zone_name=time_zone,
+            ),
+            policy=temporal.SchedulePolicy(
+                overlap=policies.ALLOW_ALL if overlap else policies.SKIP,
+                catchup_window=timedelta(hours=1),
+            ),
+        )
+        async with link.temporal() as client:
+            try:
+                try:
+                    await client.create_schedule(id, schedule)
+                except temporal.ScheduleAlreadyRunningError:
+                    await client.get_schedule_handle(id).update(
+                        lambda _: temporal.ScheduleUpdate(schedule)
+                    )
+            except RPCError as error:
+                if error.status != RPCStatusCode.INVALID_ARGUMENT:
+                    raise
+                raise InvalidInput(error.message) from None
+
+    async def delete(self, id: str) -> None:
+        """Start no more runs. Those already started go on."""
+        async with self._link.temporal() as client:
+            try:
+                await client.get_schedule_handle(check_label("the schedule id", id)).delete()
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:
+                    raise
+                raise NotFound(f"there is no schedule '{id}'") from None

@@ -1,0 +1,108 @@
+"""`Agent`: a model with instructions and tools, and the machine that it runs as."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+from pydantic import BaseModel, PydanticUserError
+
+from stateward.core.attempts import Attempts, RetryPolicy
+from stateward.core.codec import Codec
+from stateward.core.errors import DeclarationError
+from stateward.core.machine import Machine
+from stateward.core.messages import Model, check_model
+from stateward.core.run import Next, Run
+from stateward.core.states import State, Wait
+from stateward.core.text import check_count, check_duration, check_name
+from stateward.core.tools import Tool, by_name
+
+
+class Agent:
+    """Give one to `App` to run it by itself, or to `run.ask` to use it inside a state.
+
+    Args:
+        name: The Temporal workflow type.
+        model: `openai:NAME`, `anthropic:NAME` or a model object; a list is tried in order.
+        instructions: The system prompt.
+        tools: The tools and effects that it may propose.
+        output: The type of its answer. By default, text.
+        max_turns: Model calls allowed for one message. Past that the run is held.
+        max_tokens: The cap on each reply.
+        options: Extra fields for the provider's request, such as `temperature`.
+        timeout: The longest that one model call may take.
+        retry_policy: How each model's passing faults are retried. By default, five attempts.
+        idle_timeout: How long a conversation waits for the next message before it completes.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        model: str | Model | Sequence[str | Model],
+        instructions: str = "",
+        tools: Sequence[Tool[..., Any]] = (),
+        output: Any = str,
+        max_turns: int = 50,
+        max_tokens: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        timeout: timedelta = timedelta(minutes=5),
+        retry_policy: RetryPolicy | None = None,
+        idle_timeout: timedelta = timedelta(days=7),
+    ) -> None:
+        self.name = check_name("agent name", name)
+        self.models: list[Any] = list(model) if isinstance(model, list | tuple) else [model]
+        for each in self.models or [model]:
+            check_model(each)
+        if not isinstance(instructions, str):
+            raise DeclarationError(f"{name}: instructions must be text, not {instructions!r}")
+        self.instructions, self.options = instructions, dict(options or {})
+        self.tools = by_name(name, tools)
+        self.max_turns = check_count(f"{name}: max_turns", max_turns)
+        self.max_tokens = None if max_tokens is None else check_count("max_tokens", max_tokens)
+        self.timeout = check_duration(f"{name}: timeout", timeout)
+        self.attempts = Attempts.of(retry_policy)
+        self._idle = check_duration(f"{name}: idle_timeout", idle_timeout)
+        try:
+            self.output = None if output is str else Codec(output)
+        except PydanticUserError:
+            raise DeclarationError(f"{name}: output {output!r} has no JSON form") from None
+
+    def _machine(self) -> Machine[Talk]:
+        machine = Machine(self.name, data=Talk)
+
+        @machine.state(initial=True, to=["listening"], tools=list(self.tools.values()))
+        async def working(run: Run[Talk]) -> Next:
+            turn = {"text": run.data.text, "message": run.data.message, "thread": "main"}
+            run.data.reply = await run._visit.step("ask", self.name, turn, (self, self.output))
+            run.data.text = ""
+            return run.go("listening", reason="answered")
+
+        async def listening(run: Run[Talk]) -> Next:
+            heard = await run._visit.step("message", "next", None)
+            if heard["outcome"] != "yes":
+                return Next("done", heard["reason"], run.data.reply, heard.get("by"))
+            run.data = Talk(text=heard["value"], message=heard["id"])
+            return Next("working", heard["reason"], by=heard["by"])
+
+        wait = Wait(
+            kind="message",
+            subject="next",
+            yes="working",
+            no="done",
+            expired="done",
+            timeout=self._idle,
+        )
+        to = dict.fromkeys(["working", "done"])
+        machine._add(State(name="listening", handler=listening, to=to, wait=wait), False)
+        machine.end("done")
+        return machine
+
+
+class Talk(BaseModel):
+    """An agent's data: the message in hand, and the last reply. The rest is the transcript."""
+
+    text: Any
+    message: str = ""
+    reply: Any = None

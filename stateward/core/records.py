@@ -1,0 +1,254 @@
+"""What the ledger tells its readers. `--json` and the HTTP API print these same models."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Status = Literal[
+    "queued", "running", "waiting", "paused", "held", "completed", "failed", "cancelled"
+]
+ENDED = ("completed", "failed", "cancelled")
+Phase = Literal["queued", "sent", "stored", "confirmed", "refused", "unknown", "mismatch", "undone"]
+UNSETTLED = ("sent", "unknown", "stored", "mismatch")
+
+# The six records that are kept apart, each with the outcomes it may have. Transitions, tool
+# results and what people sent are journalled beside them.
+RECORDS = {
+    "provider": ("received", "timeout", "rejected"),
+    "parse": ("valid", "malformed", "empty"),
+    "evidence": ("complete", "missing", "stale"),
+    "decision": ("pass", "fail", "needs_review"),
+    "authorization": ("approved", "blocked", "rejected", "expired"),
+    "effect": ("queued", "sent", "stored", "confirmed", "refused", "unknown", "mismatch", "undone"),
+    "transition": ("made", "refused", "retried"),
+    "tool": ("returned", "failed"),
+    "request": ("opened", "closed"),
+    "signal": ("counted", "refused"),
+    "letter": ("opened", "closed"),
+}
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Entry(Record):
+    """One line of the journal. `seq` counts within the run; `place` names the step."""
+
+    id: int
+    run: str
+    seq: int
+    at: datetime
+    kind: str
+    outcome: str
+    owner: str
+    state: str
+    place: str
+    summary: str
+    error: str | None = None
+    detail: dict[str, Any] = {}
+
+
+class Vote(Record):
+    by: str
+    roles: list[str]
+    verdict: Literal["approve", "reject", "answer"]
+    at: datetime
+    reason: str = ""
+    value: Any = None
+
+
+class Change(Record):
+    field: str
+    before: Any
+    after: Any
+
+
+class Request(Record):
+    """An approval or a question that a person is asked for."""
+
+    id: str
+    run: str
+    workflow: str
+    tenant: str | None
+    kind: Literal["approval", "question"]
+    status: Literal["open", "approved", "rejected", "edited", "answered", "expired", "closed"]
+    name: str
+    description: str
+    arguments: dict[str, Any] = {}
+    evidence: Any = None
+    changes: list[Change] = []
+    form: dict[str, Any] = {}
+    digest: str
+    requesters: list[str]
+    role: str | None
+    quorum: int = 1
+    votes: list[Vote] = []
+    on_yes: str
+    on_no: str
+    on_timeout: str
+    opened_at: datetime
+    deadline: datetime
+    remind_every: float | None = None
+    escalate_to: str | None = None
+    escalates_at: datetime | None = None
+    queued: list[str] = []
+
+
+class DeadLetter(Record):
+    """Why a run is held. `actions` maps each repair that is open to what it would do."""
+
+    id: str
+    run: str
+    workflow: str
+    tenant: str | None
+    status: Literal["open", "retry", "resolve", "abandon", "closed"]
+    state: str
+    place: str
+    step: str
+    error_class: str
+    error: str
+    known: str
+    unknown: str | None = None
+    intended: list[str] = []
+    evidence: dict[str, Any] = {}
+    attempts: int = 0
+    key: str | None = None
+    retry_resends: bool = False
+    actions: dict[str, str]
+    opened_at: datetime
+    next_eligible_at: datetime
+    closed_by: str | None = None
+
+
+class Write(Record):
+    """One effect and how far it got. `run` made it, which may be an earlier run."""
+
+    effect: str
+    key: str
+    run: str
+    place: str
+    target: str | None
+    phase: Phase
+    arguments: dict[str, Any]
+    receipt: Any = None
+    attempts: int
+    undoes: str | None = None
+    late_receipts: list[Any] = []
+
+
+class Refusal(Record):
+    """A call that did not run. `cause` is "rejected", "expired", "refused" and so on."""
+
+    tool: str
+    cause: str
+    reason: str
+    arguments: Any
+
+
+class Claim(Record):
+    """Something a run says it did, beside the receipts that back it (perhaps none)."""
+
+    text: str
+    receipts: list[Write]
+
+
+class Outcome(Record):
+    """How a run ended. `output` is what it says; `receipts` are what it did."""
+
+    run: str
+    status: Status
+    state: str
+    output: Any = None
+    error: str | None = None
+    receipts: list[Write] = []
+    unsettled: list[Write] = []
+    refusals: list[Refusal] = []
+    claims: list[Claim] = []
+    warnings: list[str] = []
+
+
+class RunSummary(Record):
+    id: str
+    workflow: str
+    status: Status
+    state: str
+    requester: str
+    tenant: str | None
+    parent: str | None
+    created_at: datetime
+    updated_at: datetime
+    ended_at: datetime | None
+
+
+class Evidence(Record):
+    source: str
+    arguments: dict[str, Any]
+    value: Any
+    digest: str
+    at: datetime
+    max_age: float | None
+
+
+class Artifact(Record):
+    name: str
+    version: int
+    digest: str
+    size: int
+
+
+class Waiting(Record):
+    step: str
+    note: str
+    until: datetime | None
+
+
+class Spend(Record):
+    """Tokens and US dollars. `cost` is None if any call's price is unknown."""
+
+    model: str
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: Decimal | None
+
+
+class Report(RunSummary, Outcome):
+    """A run's last checkpoint, with all that a person needs to take it over."""
+
+    assignment: Any
+    data: Any
+    version: int
+    path: list[str]
+    waiting: list[Waiting]
+    evidence: list[Evidence]
+    decisions: list[Entry]
+    open_questions: list[str]
+    artifacts: list[Artifact]
+    approvals: list[Request]
+    effects: list[Write]
+    dead_letters: list[DeadLetter]
+    spend: list[Spend]
+    problem: str | None = None
+
+
+class Said(Record):
+    """One message of a transcript."""
+
+    role: Literal["user", "assistant", "tool"]
+    place: str
+    text: str
+    name: str | None = None
+    calls: list[dict[str, Any]] = []
+
+
+class Delivery(Record):
+    """What became of a signal: it counted, or it is queued because no worker is up."""
+
+    id: str
+    status: Literal["counted", "queued"]
+    detail: str

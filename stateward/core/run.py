@@ -1,0 +1,232 @@
+"""What a handler is given."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+
+from pydantic import BaseModel, Field
+
+from stateward.core import limits
+from stateward.core.codec import Codec
+from stateward.core.effects import Effect
+from stateward.core.errors import InvalidInput
+from stateward.core.failures import Failure, Refused
+from stateward.core.records import RECORDS, Artifact, Evidence
+from stateward.core.replay import Replay
+from stateward.core.text import check_label
+from stateward.core.tools import Tool
+from stateward.core.values import as_text, bounded, digest
+
+if TYPE_CHECKING:
+    from stateward.core.agent import Agent
+    from stateward.core.states import State
+
+D = TypeVar("D")
+R = TypeVar("R")
+Decision = Literal["pass", "fail", "needs_review"]
+
+
+@dataclass(frozen=True)
+class Next:
+    """A transition that a handler asks for. Make one with `run.go`."""
+
+    state: str
+    reason: str = ""
+    output: Any = None
+    by: str | None = None
+
+
+class Verdict(BaseModel):
+    """A model's judgement, and the names of the evidence that it rests on."""
+
+    outcome: Decision
+    reason: str
+    evidence: list[str] = Field(default=[], description="Names of the evidence relied on")
+
+
+class Notes(BaseModel):
+    """The part of a checkpoint that is not the machine's own data."""
+
+    evidence: list[Evidence] = []
+    artifacts: list[Artifact] = []
+    claims: list[tuple[str, list[str]]] = []
+    open_questions: list[str] = []
+
+
+@dataclass
+class Visit:
+    """One stay in a state: what a pass starts from, and what it leaves to be stored."""
+
+    state: State
+    replay: Replay
+    notes: Notes
+    entries: list[tuple[str, str, str, dict[str, Any]]] = field(default_factory=list)
+    files: dict[str, bytes] = field(default_factory=dict)
+
+    async def step(self, kind: str, name: str, input: Any, live: Any = None) -> Any:
+        record = await self.replay.step(kind, name, bounded(f"the input of {name}", input), live)
+        result = record.result or {}
+        if "error" not in result:
+            return result["value"]
+        refused = result["kind"] == "refused"
+        failure = Refused(result["error"]) if refused else Failure(result["kind"], result["error"])
+        vars(failure)["place"] = record.place
+        raise failure
+
+    async def observe(
+        self, source: str, arguments: Any, max_age: float | None, kind: str = "call"
+    ) -> Evidence:
+        value = await self.step(kind, source, arguments)
+        at = datetime.fromtimestamp(self.replay.now, UTC)
+        seen = Evidence(
+            source=source,
+            arguments=arguments,
+            value=value,
+            digest=digest(value),
+            at=at,
+            max_age=max_age,
+        )
+        kept = [e for e in self.notes.evidence if (e.source, e.arguments) != (source, arguments)]
+        self.notes.evidence = [*kept, seen]
+        self.entries.append(("evidence", "complete", f"{source} read", {"digest": seen.digest}))
+        return seen
+
+
+@dataclass
+class Run(Generic[D]):
+    """A run, as a handler sees it. Changes to `data` are kept when the handler returns.
+
+    Attributes:
+        reason: Why the run entered this state: a reviewer's words, say, or a failure's message.
+    """
+
+    id: str
+    data: D
+    requester: str
+    reason: str
+    _visit: Visit = field(repr=False)
+
+    def now(self) -> datetime:
+        """When the last step finished. Unlike the clock, it is the same on every pass."""
+        return datetime.fromtimestamp(self._visit.replay.now, UTC)
+
+    def go(self, state: str, *, reason: str = "", output: Any = None) -> Next:
+        """Return this to move on. On ending, `output` (by default `data`) is the run's output."""
+        return Next(state, reason, output)
+
+    @overload
+    async def call(self, tool: Tool[..., Awaitable[R]], /, **arguments: Any) -> R: ...
+    @overload
+    async def call(self, tool: Tool[..., R], /, **arguments: Any) -> R: ...
+    async def call(self, tool: Tool[..., Any], /, **arguments: Any) -> Any:
+        """Call a tool or an effect. Raises `Refused`, or another `Failure`, if it does not run."""
+        if not isinstance(tool, Tool):
+            raise TypeError(f"run.call takes a function marked @tool or @effect, not {tool!r}")
+        return tool.returns.restore(await self._visit.step("call", tool.name, arguments))
+
+    @overload
+    async def observe(self, tool: Tool[..., Awaitable[R]], /, **arguments: Any) -> R: ...
+    @overload
+    async def observe(self, tool: Tool[..., R], /, **arguments: Any) -> R: ...
+    async def observe(self, tool: Tool[..., Any], /, **arguments: Any) -> Any:
+        """Call a tool and keep its result as evidence, to be read again once past its `max_age`."""
+        if isinstance(tool, Effect) or not isinstance(tool, Tool):
+            raise TypeError(f"run.observe takes a function marked @tool, not {tool!r}")
+        seen = await self._visit.observe(tool.name, bounded("arguments", arguments), tool.max_age)
+        return tool.returns.restore(seen.value)
+
+    @overload
+    def evidence(self, tool: Tool[..., Awaitable[R]], /) -> R: ...
+    @overload
+    def evidence(self, tool: Tool[..., R], /) -> R: ...
+    def evidence(self, tool: Tool[..., Any], /) -> Any:
+        """What was last observed through `tool`, in this state or an earlier one."""
+        for seen in reversed(self._visit.notes.evidence):
+            if seen.source == tool.name:
+                return tool.returns.restore(seen.value)
+        raise Failure("missing_source", f"{tool.name} has not been observed")
+
+    @overload
+    async def ask(self, agent: Agent, prompt: Any) -> Any: ...
+    @overload
+    async def ask(self, agent: Agent, prompt: Any, *, output: type[R]) -> R: ...
+    async def ask(self, agent: Agent, prompt: Any, *, output: Any = None) -> Any:
+        """Let an agent work until it answers.
+
+        It sees `prompt` and the data that the state `sees`, and may use those of its tools that
+        the state allows.
+        """
+        text = as_text(bounded("the prompt", prompt))
+        if fields := self._visit.state.sees:
+            seen = bounded("the data", {name: getattr(self.data, name) for name in fields})
+            text += f"\n\nData: {as_text(seen)}"
+        codec = agent.output if output is None else None if output is str else Codec(output)
+        answer = await self._visit.step("ask", agent.name, {"text": text}, (agent, codec))
+        return answer if codec is None else codec.thaw(answer, grown=True)
+
+    async def judge(
+        self, agent: Agent, question: str, *, evidence: Sequence[Tool[..., Any]] = ()
+    ) -> Verdict:
+        """Ask an agent for a verdict on what was observed through the tools in `evidence`.
+
+        A pass or a fail that does not rest on all of that evidence becomes "needs_review".
+        """
+        names = [each.name for each in evidence]
+        shown = [
+            {"name": seen.source, "arguments": seen.arguments, "value": seen.value}
+            for seen in self._visit.notes.evidence
+            if seen.source in names and seen.value is not None
+        ]
+        prompt = f"{question}\n\nEvidence: {as_text(shown)}" if names else question
+        verdict = await self.ask(agent, prompt, output=Verdict)
+        cited = [each["name"] for each in shown if each["name"] in verdict.evidence]
+        if missing := ", ".join(name for name in names if name not in cited):
+            self._visit.entries.append(("evidence", "missing", missing, {}))
+            reason = f"the answer ({verdict.outcome}) does not rest on {missing}: {verdict.reason}"
+            verdict = Verdict(outcome="needs_review", reason=reason, evidence=cited)
+        detail = {"owner": agent.name, "question": question, "evidence": cited}
+        self._visit.entries.append(("decision", verdict.outcome, verdict.reason, detail))
+        return verdict
+
+    def decide(self, outcome: Decision, reason: str) -> None:
+        """Put on record a decision that the handler made itself."""
+        if outcome not in RECORDS["decision"]:
+            raise ValueError(f"a decision is one of {RECORDS['decision']}, not {outcome!r}")
+        self._visit.entries.append(("decision", outcome, reason, {}))
+
+    async def sleep(self, until: datetime | timedelta) -> None:
+        """Wait for a time, or a length of time, through any restart."""
+        if isinstance(until, timedelta):
+            await self._visit.step("sleep", "timer", {"seconds": until.total_seconds()})
+        elif not isinstance(until, datetime) or until.tzinfo is None:
+            raise TypeError(f"run.sleep takes a timedelta or a datetime with a zone, not {until!r}")
+        else:
+            await self._visit.step("sleep", "timer", {"until": until.timestamp()})
+
+    def claim(self, text: str, *backed_by: Effect[..., Any]) -> None:
+        """Say what was done. The hand-off lists it beside those effects' receipts, if any."""
+        self._visit.notes.claims.append((text, [each.name for each in backed_by]))
+
+    @property
+    def open_questions(self) -> list[str]:
+        """What is still unclear, for whoever takes the run over. Add to it and remove from it."""
+        return self._visit.notes.open_questions
+
+    def save(self, name: str, content: str | bytes) -> Artifact:
+        """Keep a version of a file. Pass its digest to an effect to bind the approval to it."""
+        body = content.encode() if isinstance(content, str) else content
+        if len(body) > limits.VALUE_BYTES:
+            raise InvalidInput(f"artifact {name!r} is over {limits.VALUE_BYTES:,} bytes")
+        sha = hashlib.sha256(body).hexdigest()
+        versions = [each for each in self._visit.notes.artifacts if each.name == name]
+        if versions and versions[-1].digest == sha:
+            return versions[-1]
+        check_label("an artifact's name", name)
+        saved = Artifact(name=name, version=len(versions) + 1, digest=sha, size=len(body))
+        self._visit.notes.artifacts.append(saved)
+        self._visit.files[sha] = body
+        return saved

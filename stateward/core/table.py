@@ -1,0 +1,68 @@
+"""A machine once all of it is declared: checked, and ready for the runner to look things up in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from stateward.core.codec import Codec
+from stateward.core.errors import DeclarationError
+from stateward.core.machine import Machine
+from stateward.core.states import State
+from stateward.core.tools import Tool, by_name
+
+
+class Table:
+    def __init__(self, machine: Machine[Any], *, agent: bool = False) -> None:
+        if machine._initial is None:
+            raise DeclarationError(f"{machine.name} has no state with initial=True")
+        self.name, self.version, self.initial = machine.name, machine.version, machine._initial
+        self.codec, self.load, self.agent = machine._codec, machine._load, agent
+        self.migrations = sorted(machine._migrations)
+        self.states = dict(machine._declared)
+        self.states.setdefault("failed", State(name="failed", ending="failed"))
+        self.states.setdefault("cancelled", State(name="cancelled", ending="cancelled"))
+        self._renamed = machine._renamed
+        self.events: dict[str, Codec] = {}
+        tools: list[Tool[..., Any]] = []
+        for state in self.states.values():
+            tools += [*state.tools.values(), *state.needs]
+            review = [state.wait.review] if state.wait and state.wait.review else []
+            for target in [*state.to, *state.escalations.values(), *review]:
+                if target not in self.states:
+                    raise DeclarationError(
+                        f"{self.name}.{state.name} leads to {target!r}, which is not declared; "
+                        f"the states are {', '.join(self.states)}"
+                    )
+            if state.wait and state.wait.kind == "approval":
+                tools.append(state.wait.codec)
+            if state.wait and state.wait.kind == "event":
+                self.events[state.wait.subject] = state.wait.codec
+        for old, new in self._renamed.items():
+            if new not in self.states or old in self.states:
+                raise DeclarationError(f"{self.name}: {old!r} cannot be renamed to {new!r}")
+        self.tools = by_name(self.name, tools)
+
+    def find(self, name: str) -> State | None:
+        return self.states.get(self._renamed.get(name, name))
+
+    def describe(self) -> dict[str, Any]:
+        """What a client or the console may know without the app's code."""
+        return {
+            "name": self.name,
+            "agent": self.agent,
+            "version": self.version,
+            "initial": self.initial,
+            "input": {"type": "string"} if self.agent else self.codec.schema,
+            "events": {name: codec.schema for name, codec in self.events.items()},
+            "states": [
+                {
+                    "name": state.name,
+                    "to": list(state.to),
+                    "on": state.escalations,
+                    "tools": list(state.tools),
+                    "wait": state.wait and state.wait.kind,
+                    "ending": state.ending,
+                }
+                for state in self.states.values()
+            ],
+        }

@@ -1,0 +1,99 @@
+"""Checking names, and making any text safe to show."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from datetime import timedelta
+
+from pydantic import ValidationError
+
+from stateward.core import limits
+from stateward.core.errors import DeclarationError, InvalidInput
+
+# Letters and marks that draw nothing, which Unicode does not file under control or format.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0\ufe00-\ufe0d\U000e0100-\U000e01ef]"
+)
+
+
+def visible(text: str) -> str:
+    """Spell out control, invisible and direction-changing characters; keep newlines and tabs."""
+    if text.isascii() and text.isprintable():
+        return text
+    return "".join(
+        char if char in "\n\t" or (char.isprintable() and not _BLANK.match(char)) else _code(char)
+        for char in text
+    )
+
+
+def _code(char: str) -> str:
+    return f"\\u{ord(char):04x}" if ord(char) <= 0xFFFF else f"\\U{ord(char):08x}"
+
+
+def clip(text: str, length: int = 200) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def line(text: str, length: int = 200) -> str:
+    """One short, visible line."""
+    return clip(visible(" ".join(text[: length * 4].split())), length)
+
+
+def markdown(text: str, length: int = 150) -> str:
+    """One line for the Temporal UI, which renders Markdown and limits summaries by bytes."""
+    escaped = re.sub(r"[\\`*\[\]<>!#|~&]", r"\\\g<0>", line(text, length))
+    return escaped.encode()[: length + 40].decode(errors="ignore")
+
+
+def describe_error(error: BaseException) -> str:
+    if isinstance(error, ValidationError):
+        problems = [
+            f"{'.'.join(map(str, each['loc']))}: {each['msg']}".removeprefix(": ")
+            for each in error.errors()[:10]
+        ]
+        return clip("; ".join(problems), limits.REASON_CHARS)
+    return clip(f"{type(error).__name__}: {error}".removesuffix(": "), limits.REASON_CHARS)
+
+
+def check_label(what: str, value: object) -> str:
+    """A run id, a person, a role or a tenant: short, printable, and not padded."""
+    if not isinstance(value, str) or not value.strip():
+        raise InvalidInput(f"{what} must be non-empty text, not {line(repr(value), 60)}")
+    if len(value) > limits.NAME_CHARS:
+        raise InvalidInput(f"{what} is longer than {limits.NAME_CHARS} characters")
+    if value != value.strip():
+        raise InvalidInput(f"{what} must not begin or end with a space: '{visible(value)}'")
+    if not value.isprintable() or _BLANK.search(value):
+        raise InvalidInput(f"{what} holds a control or invisible character: {value!a}")
+    return value
+
+
+def same_person(one: str, other: str) -> bool:
+    """Nobody becomes a second person by typing their name in another case or width."""
+    first, second = (unicodedata.normalize("NFKC", name).casefold() for name in (one, other))
+    return first == second
+
+
+def check_name(what: str, value: object) -> str:
+    """The name of a tool, state, agent or machine: what every provider accepts for a tool."""
+    if not isinstance(value, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", value):
+        raise DeclarationError(
+            f"{what} {value!r} must start with a letter and hold at most 64 letters, digits, _ or -"
+        )
+    return value
+
+
+def check_duration(what: str, value: object, *, zero: bool = False) -> float:
+    """The seconds in a declared duration."""
+    if not isinstance(value, timedelta):
+        raise DeclarationError(f"{what} must be a timedelta, not {value!r}")
+    if value < timedelta(0) or (not value and not zero) or value > timedelta(days=36500):
+        raise DeclarationError(f"{what} must be above zero and under 100 years, not {value}")
+    return value.total_seconds()
+
+
+def check_count(what: str, value: object) -> int:
+    if type(value) is not int or value < 1:
+        raise DeclarationError(f"{what} must be a whole number from 1 up, not {value!r}")
+    return value

@@ -1,0 +1,65 @@
+"""What the workflow and its activities tell each other: references and short notes, no content.
+
+These shapes and names are stored in histories. Add fields with defaults; change nothing.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+ADVANCE = "stateward.advance"
+MODEL = "stateward.model"
+TOOL = "stateward.tool"
+EFFECT = "stateward.effect"
+WAIT = "stateward.wait"
+RECEIVE = "stateward.receive"
+
+# The place of a state's own handler, and the signal that asks a run to look at the ledger again.
+HANDLER = ""
+WAKE = "wake"
+# Not a signal: what the workflow tells `RECEIVE` when it is cancelled through Temporal itself.
+TEMPORAL_CANCEL = "temporal cancel"
+
+
+@dataclass(frozen=True)
+class Step:
+    place: str
+    activity: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Poll:
+    """Take the step at `place` as far as it can go. Every signal sent by `heard_at` is handled."""
+
+    ledger: str | None
+    place: str
+    heard_at: float
+    start: Any = None
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A step is `done`, or waits: for its `steps`, for `seconds`, or else for a signal.
+
+    Only the handler's progress has the remaining fields.
+    """
+
+    done: bool = False
+    steps: list[Step] = field(default_factory=list)
+    seconds: float | None = None
+    note: str = ""
+    ledger: str | None = None
+    state: str = ""
+    visit: int = 0
+    leaving: bool = False
+    history_events: int = 0
+    outcome: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Signal:
+    ledger: str
+    name: str
+    payload: Any

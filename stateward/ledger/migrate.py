@@ -1,0 +1,33 @@
+"""Brings a ledger's schema up to date, with Alembic."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from sqlalchemy import Connection, column, inspect, select, table
+
+from stateward.core.errors import InvalidInput
+
+VERSION_TABLE = "stateward_version"
+_FOLDER = Path(__file__).with_name("migrations")
+
+
+def migrate(connection: Connection, *, upgrade: bool) -> bool:
+    """Whether the schema is now current. Revisions are numbered, and named in their file names."""
+    newest = max(path.name[:4] for path in _FOLDER.glob("versions/[0-9]*.py"))
+    found = None
+    if inspect(connection).has_table(VERSION_TABLE):
+        found = connection.scalar(select(column("version_num")).select_from(table(VERSION_TABLE)))
+    if found is not None and found > newest:
+        raise InvalidInput(
+            f"the ledger has format {found}, and this Stateward knows up to {newest}; upgrade it"
+        )
+    if found != newest and upgrade:
+        # Imported only here: it takes longer to load than most commands take to run.
+        from alembic import command
+        from alembic.config import Config
+
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+        command.upgrade(config, "head")
+    return found == newest or upgrade

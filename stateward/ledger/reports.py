@@ -1,0 +1,174 @@
+"""One run, put together for a reader: its outcome, its checkpoint, its transcript."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import func, or_, select
+
+from stateward.core.errors import NotFound
+from stateward.core.messages import Reply, ToolResult
+from stateward.core.records import (
+    UNSETTLED,
+    Claim,
+    Outcome,
+    Refusal,
+    Report,
+    Said,
+    Spend,
+    Waiting,
+    Write,
+)
+from stateward.core.text import line
+from stateward.ledger import steps, transcript, views
+from stateward.ledger.requests import when
+from stateward.ledger.schema import (
+    CheckpointRow,
+    EffectRow,
+    EntryRow,
+    LetterRow,
+    RequestRow,
+    RunRow,
+    StepRow,
+)
+from stateward.ledger.tx import Tx
+
+
+def run_row(tx: Tx, run: str) -> RunRow:
+    row = tx.get(RunRow, id=run)
+    if row is None:
+        raise NotFound(f"there is no run '{line(run)}'")
+    return row
+
+
+def writes(tx: Tx, run: str) -> list[Write]:
+    """The run's own writes, and earlier ones whose receipts it was given."""
+    shared = select(StepRow.key).where(StepRow.run == run, StepRow.key.is_not(None))
+    keys = tx.connection.scalars(shared).all()
+    query = select(EffectRow).where(or_(EffectRow.run == run, EffectRow.key.in_(keys)))
+    rows = sorted(tx.query(EffectRow, query), key=lambda row: row.body["tries"][0]["at"])
+    names = ("effect", "key", "run", "place", "phase", "undoes")
+    return [
+        Write(
+            **{name: getattr(row, name) for name in names},
+            **row.body,
+            attempts=len(row.body["tries"]),
+        )
+        for row in rows
+    ]
+
+
+def outcome(tx: Tx, run: str) -> Outcome:
+    row = run_row(tx, run)
+    checkpoint = tx.one(CheckpointRow, run=run, visit=row.visit).body
+    made = writes(tx, run)
+    receipts = [each for each in made if each.phase == "confirmed"]
+    query = select(StepRow).where(
+        StepRow.run == run, StepRow.cause.is_not(None), StepRow.kind != "ask"
+    )
+    refusals = [
+        Refusal(
+            tool=step.name,
+            cause=step.cause or "",
+            reason=step.result.get("error") or step.result["value"]["reason"],
+            arguments=step.memo.get("frozen", step.input),
+        )
+        for step in tx.query(StepRow, query.order_by(StepRow.created))
+        if step.kind in ("call", "approval", "undo")
+        and step.cause not in ("unsettled", "abandoned")
+    ]
+    answers = views.entries(
+        tx, EntryRow.run == run, EntryRow.kind == "parse", EntryRow.outcome == "valid"
+    )
+    return Outcome(
+        run=run,
+        status=views.summary(row).status,
+        state=row.state,
+        output=checkpoint.get("output"),
+        error=row.memo["reason"] if row.status in ("failed", "cancelled") else None,
+        receipts=receipts,
+        unsettled=[each for each in made if each.phase in UNSETTLED],
+        refusals=refusals,
+        claims=[
+            Claim(
+                text=text,
+                receipts=[each for each in receipts if each.effect in names and not each.undoes],
+            )
+            for text, names in checkpoint.get("notes", {}).get("claims", [])
+        ],
+        warnings=[entry.error for entry in answers if entry.error],
+    )
+
+
+def report(tx: Tx, run: str) -> Report:
+    row = run_row(tx, run)
+    checkpoint = tx.one(CheckpointRow, run=run, visit=row.visit).body
+    notes = checkpoint.get("notes", {})
+    path = select(CheckpointRow.state).where(CheckpointRow.run == run, CheckpointRow.visit > 0)
+    asked = views.approvals(tx, RequestRow.run == run)
+    questions = [
+        each.description for each in asked if (each.kind, each.status) == ("question", "open")
+    ]
+    return Report(
+        **dict(views.summary(row)) | dict(outcome(tx, run)),
+        assignment=tx.one(CheckpointRow, run=run, visit=0).body["input"],
+        data=checkpoint.get("data"),
+        version=checkpoint.get("version", 1),
+        path=list(tx.connection.scalars(path.order_by(CheckpointRow.visit))),
+        waiting=[
+            Waiting(step=step.name, note=step.memo["note"], until=when(step.memo.get("until")))
+            for step in steps.open_steps(tx, run)
+            if "note" in step.memo
+        ],
+        evidence=notes.get("evidence", []),
+        decisions=views.entries(tx, EntryRow.run == run, EntryRow.kind == "decision"),
+        open_questions=[*notes.get("open_questions", []), *questions],
+        artifacts=notes.get("artifacts", []),
+        approvals=sorted(asked, key=lambda each: each.opened_at),
+        effects=writes(tx, run),
+        dead_letters=views.letters(tx, LetterRow.run == run),
+        spend=spend(tx, EntryRow.run == run),
+    )
+
+
+def spend(tx: Tx, *where: Any) -> list[Spend]:
+    columns = (EntryRow.input_tokens, EntryRow.output_tokens, EntryRow.dollars)
+    query: Any = (
+        select(EntryRow.owner, func.count(), func.count(EntryRow.dollars), *map(func.sum, columns))
+        .where(EntryRow.kind == "provider", EntryRow.outcome == "received", *where)
+        .group_by(EntryRow.owner)
+        .order_by(EntryRow.owner)
+    )
+    return [
+        Spend(
+            model=model,
+            calls=calls,
+            input_tokens=sent or 0,
+            output_tokens=received or 0,
+            cost=Decimal(f"{dollars:.6f}") if priced == calls else None,
+        )
+        for model, calls, priced, sent, received, dollars in tx.connection.execute(query)
+    ]
+
+
+def said(tx: Tx, run: str) -> list[Said]:
+    """Every thread of the run, one after another."""
+    run_row(tx, run)
+    query = select(StepRow.thread).where(StepRow.run == run, StepRow.thread.is_not(None))
+    found = []
+    for name in tx.connection.scalars(
+        query.group_by(StepRow.thread).order_by(func.min(StepRow.created))
+    ).all():
+        rows = transcript.thread(tx, run, name or "")
+        for row, message in zip(rows, transcript.messages(rows), strict=True):
+            fields: dict[str, Any] = {"role": "user", "place": row.place, "text": message.text}
+            if isinstance(message, Reply):
+                calls = [
+                    {"name": call.name, "arguments": call.arguments} for call in message.tool_calls
+                ]
+                fields |= {"role": "assistant", "name": row.name, "calls": calls}
+            elif isinstance(message, ToolResult):
+                fields |= {"role": "tool", "name": row.name}
+            found.append(Said(**fields))
+    return found

@@ -1,0 +1,110 @@
+"""A run's life: created, moved from state to state, and ended."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from stateward.core import limits
+from stateward.core.errors import Conflict
+from stateward.core.records import ENDED
+from stateward.core.text import clip
+from stateward.core.values import digest
+from stateward.ledger import letters, steps
+from stateward.ledger.schema import CheckpointRow, RunRow
+from stateward.ledger.tx import RunTx, Tx
+
+_OF_ONE_VISIT = ("round", "retries", "route", "not_before", "review")
+
+
+def create(
+    tx: Tx,
+    run: str,
+    workflow: str,
+    input: Any,
+    *,
+    by: str,
+    task_queue: str,
+    epoch: int,
+    roles: list[str],
+    tenant: str | None = None,
+    conversation: bool = False,
+) -> RunRow:
+    """Record a start, or return the run that the same start made before."""
+    input_digest = digest([workflow, input, tenant, conversation])
+    row = tx.get(RunRow, id=run)
+    if row is not None and row.input_digest != input_digest:
+        other = f"a run of {row.workflow}" if row.workflow != workflow else "a run with other input"
+        raise Conflict(f"conflict: the id '{run}' is already taken by {other}; choose another id")
+    if row is None:
+        row = RunRow(
+            id=run,
+            workflow=workflow,
+            task_queue=task_queue,
+            requester=by,
+            tenant=tenant,
+            input_digest=input_digest,
+            epoch=epoch,
+            created_at=tx.now,
+            updated_at=tx.now,
+            memo={"requesters": [by], "roles": roles, "conversation": conversation},
+        )
+        tx.add(row)
+        tx.add(CheckpointRow(run=run, visit=0, state="", at=tx.now, body={"input": input}))
+    return row
+
+
+def move(
+    tx: RunTx,
+    state: str,
+    checkpoint: dict[str, Any] | None,
+    *,
+    by: str,
+    reason: str,
+    code: str | None = None,
+) -> None:
+    """Enter a state. With no checkpoint, the data stays as it was on entering the last one."""
+    run = tx.run
+    assert run.status not in ENDED
+    if checkpoint is None:
+        last = tx.one(CheckpointRow, run=run.id, visit=run.visit).body
+        checkpoint = {name: last[name] for name in ("data", "version", "notes") if name in last}
+    evidence = checkpoint.get("notes", {}).get("evidence", [])
+    tx.log(
+        "transition",
+        "made",
+        reason,
+        owner=by,
+        source=run.state,
+        to=state,
+        input_digest=digest(checkpoint.get("data")) if run.visit else run.input_digest,
+        evidence={each["source"]: each["digest"] for each in evidence},
+        code=code,
+    )
+    if run.status == "held":
+        steps.close_letters(tx, "")
+    run.visit, run.state = run.visit + 1, state
+    run.memo = {name: value for name, value in run.memo.items() if name not in _OF_ONE_VISIT}
+    run.memo |= {"entered_at": tx.now, "reason": clip(reason, limits.REASON_CHARS)}
+    run.status = "running" if run.status == "queued" else run.status
+    tx.add(CheckpointRow(run=run.id, visit=run.visit, state=state, at=tx.now, body=checkpoint))
+
+
+def end(tx: RunTx, status: str) -> None:
+    tx.run.status, tx.run.ended_at = status, tx.now
+
+
+def stop(tx: RunTx, to: str, *, by: str, reason: str, undo: bool | None) -> None:
+    """Cancel or abandon: from this commit on no write begins. The runner then ends the run."""
+    tx.run.memo.pop("paused", None)
+    tx.run.memo["stopping"] = {"to": to, "by": by, "reason": reason, "undo": undo}
+    steps.withdraw(tx, reason)
+    steps.close_letters(tx, "")
+
+
+def close(tx: RunTx, status: str, *, by: str, reason: str) -> None:
+    """End a run at once, because no workflow is left to do it."""
+    if tx.run.status not in ENDED:
+        for step in steps.withdraw(tx, reason):
+            letters.orphan(tx, step, reason)
+        move(tx, status, None, by=by, reason=reason)
+        end(tx, status)

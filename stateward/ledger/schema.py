@@ -1,0 +1,266 @@
+"""The ledger's tables. Each class is also the plain object that holds one of its rows.
+
+Times are seconds since 1970. Whatever a model, user or service wrote goes in a `Content` column,
+which takes any text; the other columns hold only ids and names that have been checked.
+"""
+
+from __future__ import annotations
+
+import json
+import zlib
+from typing import Any, ClassVar
+
+from sqlalchemy import (
+    BigInteger,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    String,
+    TypeDecorator,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_column
+
+
+class Content(TypeDecorator[Any]):
+    """JSON, compressed when that pays. The first byte says which."""
+
+    impl = LargeBinary(2**32 - 1)
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> bytes | None:
+        if value is None:
+            return None
+        raw = json.dumps(value, separators=(",", ":")).encode()
+        return b"j" + raw if len(raw) < 512 else b"z" + zlib.compress(raw, 1)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        if value is None:
+            return None
+        return json.loads(value[1:] if value[:1] == b"j" else zlib.decompress(value[1:]))
+
+
+def _key(length: int = 200, **options: Any) -> Any:
+    return mapped_column(String(length), primary_key=True, **options)
+
+
+_SERIAL = BigInteger().with_variant(Integer(), "sqlite")
+
+
+class Row(MappedAsDataclass, DeclarativeBase, kw_only=True, eq=False, repr=False):
+    type_annotation_map: ClassVar[Any] = {str: String(200), float: Double(), Any: Content()}
+
+
+class MetaRow(Row, kw_only=True, eq=False, repr=False):
+    """The ledger's `id` and `epoch`."""
+
+    __tablename__ = "stateward_meta"
+    name: Mapped[str] = _key()
+    value: Mapped[str]
+
+
+class WorkerRow(Row, kw_only=True, eq=False, repr=False):
+    """A worker's pulse. It outlasts `polling` for as long as a write's body is still running."""
+
+    __tablename__ = "stateward_workers"
+    id: Mapped[str] = _key()
+    task_queue: Mapped[str]
+    polling: Mapped[bool]
+    seen_at: Mapped[float]
+
+
+class DefinitionRow(Row, kw_only=True, eq=False, repr=False):
+    __tablename__ = "stateward_definitions"
+    name: Mapped[str] = _key()
+    task_queue: Mapped[str]
+    body: Mapped[Any]
+
+
+class RunRow(Row, kw_only=True, eq=False, repr=False):
+    """`seq` numbers the run's journal entries and steps. docs/architecture.md describes `memo`."""
+
+    __tablename__ = "stateward_runs"
+    __table_args__ = (
+        Index("stateward_runs_by_status", "status", "created_at"),
+        Index("stateward_runs_by_age", "created_at"),
+    )
+    id: Mapped[str] = _key()
+    workflow: Mapped[str]
+    task_queue: Mapped[str]
+    requester: Mapped[str]
+    tenant: Mapped[str | None] = mapped_column(default=None)
+    parent: Mapped[str | None] = mapped_column(default=None)
+    input_digest: Mapped[str]
+    epoch: Mapped[int]
+    status: Mapped[str] = mapped_column(default="queued")
+    state: Mapped[str] = mapped_column(default="")
+    visit: Mapped[int] = mapped_column(default=0)
+    seq: Mapped[int] = mapped_column(default=0)
+    created_at: Mapped[float]
+    updated_at: Mapped[float]
+    ended_at: Mapped[float | None] = mapped_column(default=None)
+    memo: Mapped[Any]
+
+
+class CheckpointRow(Row, kw_only=True, eq=False, repr=False):
+    """The data on entering a state. Visit 0 is the run's input."""
+
+    __tablename__ = "stateward_checkpoints"
+    run: Mapped[str] = _key()
+    visit: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    state: Mapped[str]
+    at: Mapped[float]
+    body: Mapped[Any]
+
+
+class StepRow(Row, kw_only=True, eq=False, repr=False):
+    """One unit of work at a stable place. The steps of a `thread`, in order, are its transcript."""
+
+    __tablename__ = "stateward_steps"
+    __table_args__ = (
+        Index("stateward_steps_by_parent", "run", "visit", "parent"),
+        Index("stateward_steps_by_status", "run", "status"),
+        Index("stateward_steps_by_thread", "run", "thread", "created"),
+    )
+    run: Mapped[str] = _key()
+    place: Mapped[str] = _key()
+    visit: Mapped[int]
+    parent: Mapped[str] = mapped_column(default="")
+    thread: Mapped[str | None] = mapped_column(default=None)
+    kind: Mapped[str]
+    name: Mapped[str]
+    occurrence: Mapped[int] = mapped_column(default=0)
+    digest: Mapped[str] = mapped_column(default="")
+    status: Mapped[str] = mapped_column(default="pending")
+    void: Mapped[bool] = mapped_column(default=False)
+    key: Mapped[str | None] = mapped_column(default=None)
+    cause: Mapped[str | None] = mapped_column(default=None)
+    created: Mapped[int]
+    finished: Mapped[int | None] = mapped_column(default=None)
+    created_at: Mapped[float]
+    finished_at: Mapped[float | None] = mapped_column(default=None)
+    input: Mapped[Any] = mapped_column(default=None, nullable=True)
+    result: Mapped[Any] = mapped_column(default=None, nullable=True)
+    memo: Mapped[Any] = mapped_column(default_factory=dict)
+
+
+class EffectRow(Row, kw_only=True, eq=False, repr=False):
+    """The record of one key. `body` has the arguments, each attempt (`tries`) and the receipt."""
+
+    __tablename__ = "stateward_effects"
+    __table_args__ = (
+        Index("stateward_effects_by_slot", "slot", "generation", unique=True),
+        Index("stateward_effects_by_run", "run"),
+    )
+    key: Mapped[str] = _key()
+    slot: Mapped[str]
+    generation: Mapped[int]
+    effect: Mapped[str]
+    run: Mapped[str]
+    place: Mapped[str]
+    identity: Mapped[str]
+    undoes: Mapped[str | None]
+    phase: Mapped[str]
+    confirmed: Mapped[int | None] = mapped_column(default=None)
+    body: Mapped[Any]
+
+
+class LeaseRow(Row, kw_only=True, eq=False, repr=False):
+    __tablename__ = "stateward_leases"
+    __table_args__ = (Index("stateward_leases_by_run", "run", "place"),)
+    target: Mapped[str] = _key()
+    run: Mapped[str]
+    place: Mapped[str]
+    token: Mapped[str]
+
+
+class RequestRow(Row, kw_only=True, eq=False, repr=False):
+    __tablename__ = "stateward_requests"
+    __table_args__ = (
+        Index("stateward_requests_by_status", "status", "deadline"),
+        Index("stateward_requests_by_run", "run", "place"),
+    )
+    id: Mapped[str] = _key()
+    run: Mapped[str]
+    place: Mapped[str]
+    workflow: Mapped[str]
+    tenant: Mapped[str | None]
+    kind: Mapped[str]
+    name: Mapped[str]
+    role: Mapped[str | None]
+    digest: Mapped[str]
+    status: Mapped[str] = mapped_column(default="open")
+    opened_at: Mapped[float]
+    deadline: Mapped[float]
+    escalate_to: Mapped[str | None] = mapped_column(default=None)
+    escalates_at: Mapped[float | None] = mapped_column(default=None)
+    decided_at: Mapped[float | None] = mapped_column(default=None)
+    body: Mapped[Any]
+    votes: Mapped[Any] = mapped_column(default_factory=list)
+
+
+class LetterRow(Row, kw_only=True, eq=False, repr=False):
+    __tablename__ = "stateward_letters"
+    __table_args__ = (
+        Index("stateward_letters_by_status", "status", "opened_at"),
+        Index("stateward_letters_by_run", "run", "status"),
+    )
+    id: Mapped[str] = _key()
+    run: Mapped[str]
+    place: Mapped[str]
+    workflow: Mapped[str]
+    tenant: Mapped[str | None]
+    error_class: Mapped[str]
+    status: Mapped[str] = mapped_column(default="open")
+    opened_at: Mapped[float]
+    closed_at: Mapped[float | None] = mapped_column(default=None)
+    closed_by: Mapped[str | None] = mapped_column(default=None)
+    body: Mapped[Any]
+
+
+class SignalRow(Row, kw_only=True, eq=False, repr=False):
+    """What an outsider sent and what became of it. `id` is a digest of the payload."""
+
+    __tablename__ = "stateward_signals"
+    __table_args__ = (
+        Index("stateward_signals_by_subject", "run", "kind", "subject"),
+        Index("stateward_signals_by_status", "status", "run"),
+    )
+    run: Mapped[str] = _key()
+    id: Mapped[str] = _key()
+    kind: Mapped[str]
+    subject: Mapped[str]
+    status: Mapped[str]
+    seq: Mapped[int] = mapped_column(default=0)
+    payload: Mapped[Any] = mapped_column(nullable=True)
+    answer: Mapped[Any] = mapped_column(default=None, nullable=True)
+
+
+class EntryRow(Row, kw_only=True, eq=False, repr=False):
+    """The journal. Rows are only ever added. Provider records carry what the call spent."""
+
+    __tablename__ = "stateward_journal"
+    __table_args__ = (Index("stateward_journal_by_run", "run", "seq", unique=True),)
+    id: Mapped[int] = mapped_column(_SERIAL, primary_key=True, default=None)
+    run: Mapped[str]
+    seq: Mapped[int]
+    at: Mapped[float]
+    kind: Mapped[str]
+    outcome: Mapped[str]
+    owner: Mapped[str]
+    state: Mapped[str]
+    place: Mapped[str]
+    input_tokens: Mapped[int | None]
+    output_tokens: Mapped[int | None]
+    dollars: Mapped[float | None]
+    body: Mapped[Any]
+
+
+class FileRow(Row, kw_only=True, eq=False, repr=False):
+    """Bytes kept once per run, by digest: artifacts, and the instructions that a model saw."""
+
+    __tablename__ = "stateward_files"
+    run: Mapped[str] = _key()
+    digest: Mapped[str] = _key()
+    base64: Mapped[Any]

@@ -1,0 +1,186 @@
+"""A step's life: opened, waiting, finished or withdrawn; and the run's status that follows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from stateward.core.records import ENDED, UNSETTLED
+from stateward.ledger.schema import EffectRow, LeaseRow, LetterRow, RequestRow, StepRow
+from stateward.ledger.tx import RunTx, Tx
+
+OPEN = ("pending", "waiting", "held")
+_REDOABLE = ("call", "refresh", "ask")
+
+
+def new(tx: RunTx, place: str, kind: str, name: str, **fields: Any) -> StepRow:
+    """A row for `tx.add`. One that is given a `result` is already finished."""
+    seq = tx.next()
+    if "result" in fields:
+        cause = fields["result"].get("cause")
+        fields |= {"status": "done", "finished": seq, "finished_at": tx.now, "cause": cause}
+    return StepRow(
+        run=tx.run.id,
+        place=place,
+        visit=tx.run.visit,
+        kind=kind,
+        name=name,
+        created=seq,
+        created_at=tx.now,
+        **fields,
+    )
+
+
+def failed(kind: str, cause: str, message: str, **more: Any) -> dict[str, Any]:
+    """The result of a step that gave no value. `kind` is what a state can route."""
+    return {"error": message, "kind": kind, "cause": cause, **more}
+
+
+def remember(tx: Tx, step: StepRow, **memo: Any) -> None:
+    """Update the step's memo. None removes an entry."""
+    merged = {name: value for name, value in {**step.memo, **memo}.items() if value is not None}
+    if merged != step.memo:
+        tx.set(step, memo=merged)
+
+
+def mark(tx: RunTx, step: StepRow, status: str, **memo: Any) -> None:
+    remember(tx, step, **memo)
+    if step.status != status:
+        tx.set(step, status=status)
+        restatus(tx)
+
+
+def finish(tx: RunTx, step: StepRow, result: dict[str, Any]) -> None:
+    interrupted = step.status != "pending"
+    tx.set(
+        step,
+        status="done",
+        result=result,
+        cause=result.get("cause"),
+        finished=tx.next(),
+        finished_at=tx.now,
+    )
+    if interrupted:
+        close_requests(tx, step.place, result.get("error", "no longer needed"))
+    if not release(tx, step):
+        # Its letter and its lease outlive it, until a person says what happened.
+        restatus(tx)
+    elif interrupted:
+        close_letters(tx, step.place)
+
+
+def unsettled(tx: Tx, step: StepRow) -> bool:
+    record = tx.get(EffectRow, key=step.key) if step.key else None
+    return record is not None and record.phase in UNSETTLED
+
+
+def release(tx: Tx, step: StepRow) -> bool:
+    """Give up the step's lease, unless its write is still unsettled."""
+    if unsettled(tx, step):
+        return False
+    if "lease" in step.memo:
+        tx.delete(LeaseRow, run=step.run, place=step.place)
+    return True
+
+
+def close_requests(tx: RunTx, place: str, reason: str) -> None:
+    for request in tx.all(RequestRow, run=tx.run.id, place=place, status="open"):
+        tx.set(request, status="closed", decided_at=tx.now)
+        tx.log("request", "closed", reason, place=place, request=request.id)
+
+
+def close_letters(tx: RunTx, place: str, status: str = "closed", by: str = "stateward") -> None:
+    for letter in tx.all(LetterRow, run=tx.run.id, place=place, status="open"):
+        tx.set(letter, status=status, closed_at=tx.now, closed_by=by)
+        tx.log("letter", "closed", status, place=place, owner=by, letter=letter.id)
+    restatus(tx)
+
+
+def restatus(tx: RunTx) -> None:
+    run = tx.run
+    if run.status in ENDED:
+        return
+    if tx.get(LetterRow, run=run.id, status="open"):
+        run.status = "held"
+    elif "paused" in run.memo:
+        run.status = "paused"
+    elif "stopping" not in run.memo and tx.get(StepRow, run=run.id, status="waiting"):
+        run.status = "waiting"
+    else:
+        run.status = "running" if run.visit else "queued"
+
+
+def open_steps(tx: Tx, run: str) -> list[StepRow]:
+    return [step for status in OPEN for step in tx.all(StepRow, run=run, status=status)]
+
+
+def withdraw(tx: RunTx, reason: str, only: str | None = None) -> list[StepRow]:
+    """Close the open steps, or those under `only`. Returns those that have a write to settle."""
+    settling = []
+    for step in open_steps(tx, tx.run.id):
+        if only is not None and only not in (step.place, step.parent):
+            continue
+        if unsettled(tx, step) or _confirmed(tx, step):
+            remember(tx, step, withdrawn=reason)
+            settling.append(step)
+        else:
+            finish(tx, step, failed("refused", "cancelled", f"not done: {reason}"))
+    return settling
+
+
+def _confirmed(tx: Tx, step: StepRow) -> bool:
+    return step.key is not None and tx.one(EffectRow, key=step.key).phase == "confirmed"
+
+
+def rewind(tx: RunTx, culprit: str | None) -> None:
+    """Make the state's handler start afresh from the last step that cannot be taken back.
+
+    Whatever finished before a write, a wait or an open step began is kept, since that step's
+    input may rest on it. `culprit`, the step that failed or diverged, is done again if it can be.
+    """
+    run = tx.run
+    steps = [step for step in tx.all(StepRow, run=run.id, visit=run.visit) if not step.void]
+    wrote = {
+        step.parent or step.place
+        for step in steps
+        if step.key and tx.one(EffectRow, key=step.key).phase not in ("queued", "refused")
+    }
+    own = [step for step in steps if not step.parent]
+    for step in own:
+        if step.place == culprit and step.status != "done" and culprit not in wrote:
+            withdraw(tx, "the handler changed", only=culprit)
+            step.status = "done"
+        elif step.place == culprit and step.kind == "ask" and step.cause:
+            # An agent that got no answer goes on from where it was, with its transcript.
+            tx.set(step, status="pending", result=None, cause=None, finished=None)
+            fresh_budget(tx, step)
+    kept = [
+        step
+        for step in own
+        if step.place in wrote
+        or step.status != "done"
+        or (step.kind not in _REDOABLE and step.place != culprit)
+    ]
+    anchor = max((step.created for step in kept), default=0)
+    for step in own:
+        if step not in kept and (step.place == culprit or (step.finished or 0) > anchor):
+            tx.set(step, void=True)
+    run.memo["round"] = run.memo.get("round", 0) + 1
+    run.memo.pop("unattended", None)
+    if all(step.void for step in own):
+        run.memo["entered_at"] = tx.now
+
+
+def fresh_budget(tx: Tx, step: StepRow) -> None:
+    spent = (
+        "failures",
+        "sends",
+        "lost",
+        "model",
+        "wasted",
+        "not_before",
+        "hint",
+        "note",
+        "until",
+        "resend_at",
+    )
+    remember(tx, step, **dict.fromkeys(spent), counted_from=step.memo.get("turn"))

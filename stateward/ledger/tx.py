@@ -1,0 +1,130 @@
+"""One transaction. `RunTx` also holds a run's row, so a run's writes happen one at a time."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Select, bindparam, delete, insert, select, update
+
+from stateward.core import limits
+from stateward.core.errors import NotFound
+from stateward.core.records import RECORDS
+from stateward.core.text import clip, line
+from stateward.ledger.schema import EntryRow, Row, RunRow
+
+R = TypeVar("R", bound=Row)
+
+
+# Building a statement costs more than running it on SQLite, so each shape is built once.
+@cache
+def _statement(verb: str, row: Any, names: tuple[str, ...] = ()) -> Any:
+    table = row.__table__
+    where = [table.c[name] == bindparam(f"where_{name}") for name in names]
+    if verb == "insert":
+        return insert(table)
+    if verb in ("select", "lock"):
+        query = select(table).where(*where)
+        return query.with_for_update() if verb == "lock" else query
+    return (update if verb == "update" else delete)(table).where(*where)
+
+
+@cache
+def _columns(row: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return tuple(row.__table__.c.keys()), tuple(row.__table__.primary_key.columns.keys())
+
+
+def _bound(where: dict[str, Any]) -> dict[str, Any]:
+    return {f"where_{name}": value for name, value in where.items()}
+
+
+class Tx:
+    def __init__(self, connection: Connection, now: float) -> None:
+        self.connection, self.now = connection, now
+
+    def all(self, row: type[R], _verb: str = "select", **where: Any) -> list[R]:
+        found = self.connection.execute(_statement(_verb, row, tuple(where)), _bound(where))
+        return [row(**values) for values in found.mappings()]
+
+    def get(self, row: type[R], **where: Any) -> R | None:
+        return next(iter(self.all(row, **where)), None)
+
+    def one(self, row: type[R], **where: Any) -> R:
+        (found,) = self.all(row, **where)
+        return found
+
+    def query(self, row: type[R], query: Select[Any]) -> list[R]:
+        return [row(**values) for values in self.connection.execute(query).mappings()]
+
+    def add(self, *rows: Row) -> None:
+        if rows:
+            names = _columns(type(rows[0]))[0]
+            values = [{name: getattr(row, name) for name in names} for row in rows]
+            self.connection.execute(_statement("insert", type(rows[0])), values)
+
+    def set(self, row: Row, **changes: Any) -> None:
+        keys = {name: getattr(row, name) for name in _columns(type(row))[1]}
+        statement = _statement("update", type(row), tuple(keys))
+        self.connection.execute(statement, {**_bound(keys), **changes})
+        for name, value in changes.items():
+            setattr(row, name, value)
+
+    def delete(self, row: type[Row], **where: Any) -> None:
+        self.connection.execute(_statement("delete", row, tuple(where)), _bound(where))
+
+
+class RunTx(Tx):
+    """Change `run` freely: it is written, with the journal's new entries, on commit."""
+
+    def __init__(self, connection: Connection, now: float, run: str) -> None:
+        super().__init__(connection, now)
+        found = self.all(RunRow, "lock", id=run)
+        if not found:
+            raise NotFound(f"there is no run '{line(run)}' in this ledger")
+        self.run = found[0]
+        self.entries: list[dict[str, Any]] = []
+        self._status = self.run.status
+
+    def next(self) -> int:
+        self.run.seq += 1
+        return self.run.seq
+
+    def log(
+        self,
+        kind: str,
+        outcome: str,
+        summary: str,
+        *,
+        place: str = "",
+        owner: str = "stateward",
+        error: str | None = None,
+        spent: tuple[int | None, int | None, float | None] = (None, None, None),
+        **detail: Any,
+    ) -> None:
+        assert outcome in RECORDS[kind], (kind, outcome)
+        error = error and clip(error, limits.REASON_CHARS)
+        self.entries.append(
+            {
+                "run": self.run.id,
+                "seq": self.next(),
+                "at": self.now,
+                "kind": kind,
+                "outcome": outcome,
+                "owner": line(owner),
+                "state": self.run.state,
+                "place": place,
+                "input_tokens": spent[0],
+                "output_tokens": spent[1],
+                "dollars": spent[2],
+                "body": [clip(summary, limits.REASON_CHARS), error, detail],
+            }
+        )
+
+    def flush(self) -> None:
+        run = self.run
+        if self.entries:
+            self.connection.execute(_statement("insert", EntryRow), self.entries)
+        changes = {"state": run.state, "visit": run.visit, "seq": run.seq, "memo": run.memo}
+        if run.status != self._status:
+            changes |= {"status": run.status, "ended_at": run.ended_at}
+        self.set(run, updated_at=self.now, **changes)

@@ -1,0 +1,90 @@
+"""Lists and inboxes. They come from the ledger alone, so they work with every worker down."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import select
+
+from stateward.core.records import DeadLetter, Entry, Request, RunSummary
+from stateward.ledger import requests
+from stateward.ledger.effects import SILENCE_SECONDS
+from stateward.ledger.requests import when
+from stateward.ledger.schema import EntryRow, LetterRow, RequestRow, RunRow, SignalRow, WorkerRow
+from stateward.ledger.tx import Tx
+
+_BATCH = 500
+
+
+def summary(row: RunRow) -> RunSummary:
+    names = ("id", "workflow", "status", "state", "requester", "tenant", "parent")
+    times = ("created_at", "updated_at", "ended_at")
+    return RunSummary(
+        **{name: getattr(row, name) for name in names},
+        **{name: when(getattr(row, name)) for name in times},
+    )
+
+
+def runs(tx: Tx, *where: Any, limit: int | None, offset: int = 0) -> list[RunSummary]:
+    query = select(RunRow).where(*where).order_by(RunRow.created_at.desc(), RunRow.id)
+    return [summary(row) for row in tx.query(RunRow, query.limit(limit).offset(offset))]
+
+
+def approvals(tx: Tx, *where: Any, limit: int | None = None, offset: int = 0) -> list[Request]:
+    """The one that expires soonest comes first."""
+    query = select(RequestRow).where(*where).order_by(RequestRow.deadline, RequestRow.place)
+    return with_people(tx, tx.query(RequestRow, query.limit(limit).offset(offset)))
+
+
+def with_people(tx: Tx, rows: Sequence[RequestRow]) -> list[Request]:
+    """Each request with its run's requesters, and those whose decisions wait for a worker."""
+    ids = list({row.run for row in rows})
+    memos: dict[str, Any] = {}
+    queued: dict[str, list[str]] = {}
+    for start in range(0, len(ids), _BATCH):
+        batch = ids[start : start + _BATCH]
+        found = tx.connection.execute(select(RunRow.id, RunRow.memo).where(RunRow.id.in_(batch)))
+        memos.update(found.all())
+        query = (
+            select(SignalRow)
+            .filter_by(status="queued", kind="decision")
+            .where(SignalRow.run.in_(batch))
+        )
+        for signal in tx.query(SignalRow, query):
+            queued.setdefault(signal.subject, []).append(signal.payload["by"])
+    return [requests.view(row, memos[row.run]["requesters"], queued.get(row.id)) for row in rows]
+
+
+def letters(tx: Tx, *where: Any, limit: int | None = None, offset: int = 0) -> list[DeadLetter]:
+    query = select(LetterRow).where(*where).order_by(LetterRow.opened_at, LetterRow.id)
+    names = ("id", "run", "workflow", "tenant", "status", "place", "error_class", "closed_by")
+    return [
+        DeadLetter(
+            **{name: getattr(row, name) for name in names},
+            **row.body | {"next_eligible_at": when(row.body["next_eligible_at"])},
+            opened_at=when(row.opened_at),
+        )
+        for row in tx.query(LetterRow, query.limit(limit).offset(offset))
+    ]
+
+
+def entries(tx: Tx, *where: Any, limit: int | None = None) -> list[Entry]:
+    query = select(EntryRow).where(*where).order_by(EntryRow.id).limit(limit)
+    names = ("id", "run", "seq", "kind", "outcome", "owner", "state", "place")
+    return [
+        Entry(
+            **{name: getattr(row, name) for name in names},
+            **dict(zip(("summary", "error", "detail"), row.body, strict=True)),
+            at=when(row.at),
+        )
+        for row in tx.query(EntryRow, query)
+    ]
+
+
+def polling(tx: Tx, task_queue: str | None = None) -> int:
+    """Temporal lists a dead worker among its pollers for minutes, so this goes by the pulse."""
+    workers = tx.all(WorkerRow, polling=True)
+    alive = [each for each in workers if time.time() - each.seen_at < SILENCE_SECONDS]
+    return sum(task_queue in (None, each.task_queue) for each in alive)

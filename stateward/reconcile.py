@@ -1,0 +1,86 @@
+"""Keeping the ledger and Temporal in step where no workflow code runs: starts and terminations."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from stateward.core.errors import Conflict
+from stateward.core.text import markdown
+from stateward.ledger import runs
+from stateward.ledger.schema import CheckpointRow, RunRow
+from stateward.ledger.store import Ledger
+from stateward.ledger.tx import Tx
+
+RPC_TIMEOUT = timedelta(seconds=10)
+_ALIVE = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+
+
+async def launch(temporal: Client, ledger: Ledger, run: RunRow) -> None:
+    """Start the workflow of a run that the ledger has. Doing so again changes nothing."""
+    try:
+        await temporal.start_workflow(
+            run.workflow,
+            {"ledger": ledger.id},
+            id=run.id,
+            task_queue=run.task_queue,
+            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            memo={"ledger": ledger.id},
+            static_summary=markdown(f"{run.workflow}, for {run.requester}", 90),
+            static_details="History holds references. For the content, use `stateward why RUN`.",
+            rpc_timeout=RPC_TIMEOUT,
+        )
+    except WorkflowAlreadyStartedError:
+        other = await describe(temporal, run.id)
+        if other is None or await other.memo_value("ledger", None) == ledger.id:
+            return
+        if await ledger.write(lambda tx: _forget(tx, run.id)):
+            raise Conflict(
+                f"conflict: Temporal already has a workflow with the id '{run.id}', which this "
+                "ledger does not know; choose another id"
+            ) from None
+
+
+def _forget(tx: Tx, run: str) -> bool:
+    row = tx.get(RunRow, id=run)
+    if row is not None and row.seq:
+        return False
+    tx.delete(CheckpointRow, run=run)
+    tx.delete(RunRow, id=run)
+    return True
+
+
+async def describe(temporal: Client, run: str) -> WorkflowExecutionDescription | None:
+    try:
+        return await temporal.get_workflow_handle(run).describe(rpc_timeout=RPC_TIMEOUT)
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        return None
+
+
+async def examine(temporal: Client, ledger: Ledger, run: str) -> str | None:
+    """Close a run whose workflow was ended from outside. Otherwise, say what holds it up.
+
+    A workflow that is missing is only reported: this may simply be the wrong server.
+    """
+    found = await describe(temporal, run)
+    if found is None:
+        return "this Temporal server has no workflow for the run; cancel the run to close it"
+    if found.status not in _ALIVE:
+        if await found.memo_value("ledger", ledger.id) == ledger.id:
+            reason = f"its workflow ended in Temporal: {found.status and found.status.name.lower()}"
+            await ledger.change(
+                run, lambda tx: runs.close(tx, "failed", by="temporal", reason=reason)
+            )
+        return None
+    for pending in found.raw_description.pending_activities:
+        if pending.HasField("last_failure"):
+            failure = await temporal.data_converter.decode_failure(pending.last_failure)
+            if getattr(failure, "type", None) == "WrongWorker":
+                return str(getattr(failure, "message", failure))
+    return None

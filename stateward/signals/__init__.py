@@ -1,0 +1,1 @@
+"""What outsiders send a run: decisions, messages and repairs; signing and checking them."""

@@ -1,0 +1,49 @@
+"""Accepting a message for an agent, or an event for a machine."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from stateward.core.codec import Unfit
+from stateward.core.records import ENDED
+from stateward.core.table import Table
+from stateward.core.text import same_person
+from stateward.ledger.schema import SignalRow, StepRow
+from stateward.ledger.tx import RunTx
+from stateward.signals.payloads import Barred, Message
+
+
+def accept(tx: RunTx, message: Message, table: Table | None) -> dict[str, Any] | None:
+    """What the run will read when it next waits for it, or None if it already has this message."""
+    run = tx.run
+    for earlier in tx.all(SignalRow, run=run.id, kind="message", subject=message.id):
+        if earlier.status in ("unread", "read"):
+            sent = earlier.payload
+            if (sent["value"], sent.get("event")) != (message.value, message.event):
+                raise Barred("conflict", f"the message id {message.id} was used for other content")
+            return None
+    if table is None or run.status in ENDED or "stopping" in run.memo or "closed" in run.memo:
+        raise Barred("ended", "the run has ended, or is ending, and takes no more messages")
+    unread = {"by": message.by, "at": message.at, "event": message.event}
+    if message.event is not None:
+        if message.event not in table.events:
+            known = ", ".join(table.events) or "none"
+            raise Barred("invalid", f"{run.workflow} has no event {message.event}; it has {known}")
+        try:
+            return unread | {"value": table.events[message.event].freeze(message.value)}
+        except Unfit as error:
+            raise Barred("invalid", f"that is not a {message.event}: {error}") from None
+    if not table.agent:
+        raise Barred("invalid", f"{run.workflow} is a machine: it takes events, not messages")
+    if not isinstance(message.value, str) or not message.value.strip():
+        raise Barred("invalid", "a message must be non-empty text")
+    if not any(same_person(message.by, each) for each in run.memo["requesters"]):
+        run.memo["requesters"].append(message.by)
+        # Whoever can steer the agent lends it no role that they lack themselves.
+        run.memo["roles"] = [role for role in run.memo["roles"] if role in message.roles]
+    return unread
+
+
+def listeners(tx: RunTx) -> list[str]:
+    steps = tx.all(StepRow, run=tx.run.id, visit=tx.run.visit, parent="")
+    return [step.place for step in steps if step.kind in ("message", "event")]

@@ -1,0 +1,126 @@
+"""The shape of each signal. These names are stored in histories, so they never change."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
+
+from stateward.core import limits
+from stateward.core.errors import InvalidInput
+from stateward.core.text import check_label, describe_error
+from stateward.core.values import digest
+
+
+def _label(value: Any, info: ValidationInfo) -> str:
+    return check_label(info.field_name or "a name", value)
+
+
+def _reason(value: Any) -> str:
+    if not isinstance(value, str) or len(value) > limits.REASON_CHARS:
+        raise ValueError(f"must be text of at most {limits.REASON_CHARS} characters")
+    return value
+
+
+Label = Annotated[Any, AfterValidator(_label)]
+Reason = Annotated[Any, AfterValidator(_reason)]
+
+
+class Payload(BaseModel):
+    """`at` is when it was signed, in seconds since 1970. Lateness goes by it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    signal: ClassVar[str]
+    run: Label
+    by: Label
+    roles: list[Label] = Field(default=[], max_length=100)
+    at: float = Field(ge=0, le=1e11)
+
+    @property
+    def subject(self) -> str:
+        return ""
+
+    @classmethod
+    def of(cls, **fields: Any) -> Any:
+        try:
+            return cls(**fields)
+        except ValidationError as error:
+            problem = error.errors()[0].get("ctx", {}).get("error")
+            text = str(problem) if isinstance(problem, InvalidInput) else describe_error(error)
+            raise InvalidInput(text) from None
+
+
+class Decision(Payload):
+    """`value` is an answer, or with "approve" the arguments that the reviewer changed."""
+
+    signal = "decision"
+    request: Label
+    digest: Label
+    verdict: Literal["approve", "reject", "answer"]
+    reason: Reason = ""
+    value: Any = None
+
+    @property
+    def subject(self) -> str:
+        return str(self.request)
+
+
+class Message(Payload):
+    """Text for an agent, or with `event` an event for a machine. `id` makes resending safe."""
+
+    signal = "message"
+    id: Label
+    value: Any
+    event: Label | None = None
+
+    @property
+    def subject(self) -> str:
+        return str(self.id)
+
+
+class Repair(Payload):
+    signal = "repair"
+    letter: Label
+    action: Literal["retry", "resolve", "abandon"]
+    receipt: Any = None
+    undo: bool | None = None
+    reason: Reason = ""
+
+    @property
+    def subject(self) -> str:
+        return str(self.letter)
+
+
+class Control(Payload):
+    signal = "control"
+    action: Literal["cancel", "pause", "resume", "close"]
+    undo: bool | None = None
+    reason: Reason = ""
+
+
+class Start(Payload):
+    """A workflow's input from a plain Temporal client. Its roles count only if it is signed."""
+
+    signal = "start"
+    input: Any
+    tenant: Label | None = None
+    conversation: bool = False
+    scheduled: bool = False
+
+
+SIGNALS: dict[str, type[Payload]] = {
+    each.signal: each for each in (Decision, Message, Repair, Control)
+}
+
+
+def signal_id(signal: str, payload: Any) -> str:
+    """Of the content, so that nobody can answer for another's signal by borrowing its id."""
+    return digest([signal, payload])[:32]
+
+
+class Barred(Exception):
+    """A signal does not count. `code` is the stable name of the reason."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code

@@ -1,0 +1,118 @@
+"""The one door for signals: check each, act on it once, and journal what became of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from stateward.core.errors import InvalidInput
+from stateward.core.table import Table
+from stateward.core.text import line
+from stateward.core.values import bounded
+from stateward.ledger.schema import RequestRow, SignalRow
+from stateward.ledger.tx import RunTx
+from stateward.signals import decisions, messages, repairs
+from stateward.signals.keys import signature_problem
+from stateward.signals.payloads import (
+    SIGNALS,
+    Barred,
+    Control,
+    Decision,
+    Message,
+    Payload,
+    Repair,
+    signal_id,
+)
+
+
+@dataclass(frozen=True)
+class Trust:
+    keys: dict[str, Ed25519PublicKey]
+    unsigned: bool = False
+
+
+def receive(tx: RunTx, signal: str, raw: Any, trust: Trust, table: Table | None) -> list[str]:
+    """Returns the places to wake. `table` is None when a client acts on a run that has ended."""
+    run = tx.run.id
+    if isinstance(raw, dict) and list(raw) == ["stored"]:
+        stored = tx.get(SignalRow, run=run, id=line(str(raw["stored"])))
+        raw = stored.payload if stored else None
+    row = tx.get(SignalRow, run=run, id=(sid := signal_id(signal, raw)))
+    if row is not None and row.status not in ("queued", "refused"):
+        # The reply to the first delivery may have been lost, with the places that it named.
+        return repairs.EVERYTHING
+    if row is None:
+        row = SignalRow(
+            run=run, id=sid, kind=line(signal), subject="", status="queued", payload=None
+        )
+        tx.add(row)
+    payload: Payload | None = None
+    try:
+        payload = _check(tx, signal, raw, trust)
+        status, answer, wake = _act(tx, payload, table)
+    except Barred as barred:
+        status, answer, wake = "refused", {"code": barred.code, "detail": str(barred)}, []
+    if row.status != status:
+        _journal(tx, signal, payload, status, answer)
+    # What a stranger sent is not kept: it could be anything, a secret included.
+    kept = {"subject": payload.subject, "payload": raw} if payload else {}
+    tx.set(row, status=status, answer=answer, seq=tx.next(), **kept)
+    return wake
+
+
+def _check(tx: RunTx, signal: str, raw: Any, trust: Trust) -> Payload:
+    if signal not in SIGNALS:
+        raise Barred("malformed", f"there is no such signal; there are {', '.join(SIGNALS)}")
+    if not isinstance(raw, dict):
+        raise Barred("malformed", "the payload must be one JSON object of at most 32 KB")
+    fields = {name: value for name, value in raw.items() if name not in ("key", "signature")}
+    if "signature" in raw:
+        if problem := signature_problem(signal, raw, trust.keys):
+            raise Barred("bad_signature", problem)
+    elif not trust.unsigned:
+        raise Barred("unsigned", "it is unsigned, and STATEWARD_ACCEPT_UNSIGNED is off")
+    else:
+        # Someone typing in the Temporal UI need give only the request, the verdict and a name.
+        asked = tx.get(RequestRow, id=line(str(raw.get("request"))))
+        fields = (
+            {"run": tx.run.id, "at": tx.now} | ({"digest": asked.digest} if asked else {}) | fields
+        )
+    try:
+        payload: Payload = SIGNALS[signal].of(**bounded("the signal", fields))
+    except (InvalidInput, TypeError) as error:
+        raise Barred("malformed", str(error)) from None
+    if payload.run != tx.run.id:
+        raise Barred("another_run", f"it was signed for the run {payload.run}")
+    return payload
+
+
+def _act(tx: RunTx, payload: Payload, table: Table | None) -> tuple[str, dict[str, Any], list[str]]:
+    if isinstance(payload, Message):
+        unread = messages.accept(tx, payload, table)
+        if unread is None:
+            return "counted", {"detail": "the run already has this message"}, []
+        return "unread", unread | {"detail": "received"}, messages.listeners(tx)
+    if isinstance(payload, Decision):
+        detail, wake = decisions.decide(tx, payload, table)
+    elif isinstance(payload, Repair):
+        detail, wake = repairs.repair(tx, payload, table)
+    else:
+        assert isinstance(payload, Control)
+        detail, wake = repairs.control(tx, payload, table)
+    return "counted", {"detail": detail}, wake
+
+
+def _journal(tx: RunTx, signal: str, payload: Payload | None, status: str, answer: Any) -> None:
+    about: dict[str, Any] = {"owner": payload.by if payload else "(unverified)"}
+    about |= {"signal": line(signal), "subject": payload.subject if payload else None}
+    if status != "refused":
+        reason = getattr(payload, "reason", "")
+        tx.log("signal", "counted", f"{signal}: {answer['detail']}", reason=reason, **about)
+    elif signal == "decision":
+        summary = f"decision refused: {answer['code']}"
+        tx.log("authorization", "blocked", summary, error=answer["detail"], **about)
+    else:
+        summary = f"{line(signal, 60)} refused: {answer['code']}"
+        tx.log("signal", "refused", summary, error=answer["detail"], **about)

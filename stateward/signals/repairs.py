@@ -1,0 +1,112 @@
+"""What operators do to a run: repair a dead letter, cancel, pause and resume."""
+
+from __future__ import annotations
+
+from stateward.core.codec import Unfit
+from stateward.core.records import ENDED
+from stateward.core.table import Table
+from stateward.core.text import same_person
+from stateward.ledger import effects, runs, steps
+from stateward.ledger.schema import EffectRow, LeaseRow, LetterRow, RunRow, StepRow
+from stateward.ledger.tx import RunTx, Tx
+from stateward.signals.payloads import Barred, Control, Repair
+
+EVERYTHING = ["*"]
+
+
+def judge(tx: Tx, run: RunRow, order: Repair) -> LetterRow | None:
+    """The letter that the repair would close, or None if it is a repeat. Changes nothing."""
+    letter = tx.get(LetterRow, id=order.letter, run=run.id)
+    if letter is None:
+        raise Barred("unknown_letter", f"this run has no dead letter {order.letter}")
+    if letter.status != "open":
+        same = letter.status == order.action and same_person(letter.closed_by or "", order.by)
+        if same and letter.body.get("given") == order.receipt:
+            return None
+        raise Barred("already_decided", f"already closed: {letter.status} by {letter.closed_by}")
+    if order.action not in letter.body["actions"]:
+        actions = " and ".join(letter.body["actions"])
+        raise Barred("not_open", f"{order.action} does not apply to this letter; {actions} do")
+    return letter
+
+
+def repair(tx: RunTx, order: Repair, table: Table | None) -> tuple[str, list[str]]:
+    letter = judge(tx, tx.run, order)
+    if letter is None:
+        return f"{order.by} had already done this, and it stands", []
+    step = tx.get(StepRow, run=letter.run, place=letter.place)
+    live = "retry" in letter.body["actions"]
+    if order.action == "resolve":
+        _resolve(tx, order, letter, table)
+    steps.close_letters(tx, letter.place, order.action, order.by)
+    if order.action == "abandon" or not live:
+        tx.delete(LeaseRow, run=letter.run, place=letter.place)
+    if live and order.action == "abandon":
+        reason = f"abandoned by {order.by}: {order.reason or letter.body['error']}"
+        if step is not None:
+            steps.finish(tx, step, steps.failed("refused", "abandoned", reason))
+        runs.stop(tx, "failed", by=order.by, reason=reason, undo=order.undo)
+        if step is not None and step.kind == "undo":
+            tx.run.memo["undo_abandoned"] = reason
+    elif live and step is None:
+        steps.rewind(tx, letter.body.get("culprit"))
+        tx.run.memo.pop("retries", None)
+    elif live and step is not None:
+        _resume(tx, step, letter, order)
+    return f"{letter.id}: {order.action} by {order.by}", EVERYTHING
+
+
+def _resume(tx: RunTx, step: StepRow, letter: LetterRow, order: Repair) -> None:
+    steps.fresh_budget(tx, step)
+    record = tx.get(EffectRow, key=step.key) if step.key else None
+    if record is not None and record.phase == "refused":
+        tx.set(step, key=None)
+    if record is not None and order.action == "retry" and letter.body["retry_resends"]:
+        steps.remember(tx, step, absent={"by": order.by, "tries": len(record.body["tries"])})
+    eligible = letter.body["next_eligible_at"]
+    steps.mark(tx, step, "pending", not_before=eligible if eligible > tx.now else None)
+
+
+def _resolve(tx: RunTx, order: Repair, letter: LetterRow, table: Table | None) -> None:
+    record, receipt = tx.one(EffectRow, key=letter.body["key"]), order.receipt
+    if receipt is None and "receipt" in record.body:
+        receipt = record.body["receipt"]
+    elif record.undoes is None and (tool := table and table.tools.get(record.effect)):
+        try:
+            receipt = tool.returns.freeze(receipt)
+        except Unfit as error:
+            raise Barred("invalid", f"that is not a receipt of {record.effect}: {error}") from None
+    tx.set(letter, body=letter.body | {"given": order.receipt})
+    if record.phase not in ("confirmed", "undone"):
+        effects.confirm(tx, record, f"{order.by} says that it happened", receipt=receipt)
+
+
+def control(tx: RunTx, order: Control, table: Table | None) -> tuple[str, list[str]]:
+    run, action = tx.run, order.action
+    if action == "close":
+        if not run.memo["conversation"]:
+            raise Barred("not_open", "the run is not a conversation")
+        run.memo.setdefault("closed", order.by)
+        return "the conversation is closed", EVERYTHING
+    stopping = run.memo.get("stopping", {})
+    if action == "cancel" and "cancelled" in (run.status, stopping.get("to")):
+        return "the run was already cancelled", []
+    state = table and table.find(run.state)
+    if run.status in ENDED or stopping or (state and state.ending):
+        raise Barred("ended", f"the run has {'ended' if run.status in ENDED else 'begun to end'}")
+    if action == "cancel":
+        reason = f"cancelled by {order.by}" + (f": {order.reason}" if order.reason else "")
+        runs.stop(tx, "cancelled", by=order.by, reason=reason, undo=order.undo)
+        return reason, EVERYTHING
+    if (action == "pause") == ("paused" in run.memo):
+        return f"the run was {'already' if action == 'pause' else 'not'} paused", []
+    source, to = (run.state, "(paused)") if action == "pause" else ("(paused)", run.state)
+    tx.log("transition", "made", order.reason or action, owner=order.by, source=source, to=to)
+    if action == "pause":
+        run.memo["paused"] = order.by
+    else:
+        del run.memo["paused"]
+        if not tx.get(StepRow, run=run.id, visit=run.visit):
+            run.memo["entered_at"] = tx.now
+    steps.restatus(tx)
+    return f"{action}d by {order.by}", EVERYTHING

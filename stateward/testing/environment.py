@@ -1,0 +1,102 @@
+"""A ledger, keys and a task queue of a test's own, with workers in the test's process."""
+
+from __future__ import annotations
+
+import asyncio
+import tempfile
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from temporalio.client import Client as Temporal
+from temporalio.service import RPCError
+
+from stateward.activities.runtime import Runtime
+from stateward.client import Client, connect
+from stateward.core import wire
+from stateward.core.app import App
+from stateward.ledger.store import Clock
+from stateward.settings import Settings
+from stateward.workers.embedded import embedded_server
+from stateward.workers.plugin import Plugin
+from stateward.workers.serve import working
+
+
+def isolated_settings(home: Path, **fields: Any) -> Settings:
+    """Settings that take nothing from the environment, so a test cannot reach a real ledger."""
+    defaults = {name: field.default for name, field in Settings.model_fields.items()}
+    defaults |= {"home": home, **fields}
+    return Settings(**defaults)
+
+
+@asynccontextmanager
+async def temporal_server() -> AsyncIterator[str]:
+    """The address of a throwaway Temporal server."""
+    with tempfile.TemporaryDirectory(prefix="stateward-") as home:
+        async with embedded_server(
+            isolated_settings(Path(home)), ui=False, usual_ports=False
+        ) as server:
+            yield server.address
+
+
+class _OnTestClock(Plugin):
+    clock: Clock
+
+    def _make_runtime(self) -> Runtime:
+        runtime = super()._make_runtime()
+        runtime.ledger.clock = self.clock
+        return runtime
+
+
+@dataclass
+class Environment:
+    client: Client
+    temporal: Temporal
+    settings: Settings
+
+    @asynccontextmanager
+    async def worker(
+        self, app: App, *, cached_runs: int = 500, **settings: Any
+    ) -> AsyncIterator[None]:
+        """Serve `app` while the block lasts. Keywords override settings for this worker alone."""
+        plugin = _OnTestClock(app, settings=self.settings.model_copy(update=settings))
+        plugin.clock = self.client._link.ledger.clock
+        async with working(plugin, self.temporal, cached_runs=cached_runs):
+            yield
+
+    async def skip(self, time: timedelta) -> None:
+        """Move this environment's clock on, so that every wait which that ends is over."""
+        self.client._link.ledger.clock.ahead += time.total_seconds()
+        unfinished = [run for run in await self.client.runs(limit=None) if run.ended_at is None]
+        signals = [
+            self.temporal.get_workflow_handle(run.id).signal(wire.WAKE) for run in unfinished
+        ]
+        for result in await asyncio.gather(*signals, return_exceptions=True):
+            # A run may have ended meanwhile.
+            if isinstance(result, BaseException) and not isinstance(result, RPCError):
+                raise result
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The environment variables with which a command or a worker process joins in."""
+        url = self.settings.database_url
+        return {
+            "TEMPORAL_ADDRESS": self.temporal.service_client.config.target_host,
+            "TEMPORAL_NAMESPACE": self.temporal.namespace,
+            "STATEWARD_HOME": str(self.settings.home),
+            "STATEWARD_TASK_QUEUE": self.settings.task_queue,
+            "STATEWARD_DATABASE_URL": url.get_secret_value() if url else "",
+        }
+
+
+@asynccontextmanager
+async def environment(address: str, home: Path, **settings: Any) -> AsyncIterator[Environment]:
+    """Run ids are Temporal's workflow ids, so tests that share a server must not share one."""
+    own = {"task_queue": f"test-{uuid.uuid4().hex[:12]}", "drain_seconds": 1}
+    made, temporal = isolated_settings(home, **own | settings), await Temporal.connect(address)
+    async with connect(temporal, settings=made) as client:
+        yield Environment(client, temporal, made)

@@ -1,0 +1,71 @@
+"""A worker's pulse in the ledger.
+
+It tells clients that a worker is polling, and other workers that this one's attempts may still be
+running. It has a thread of its own, so a tool that blocks the event loop does not silence it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from sqlalchemy import delete
+from sqlalchemy.exc import SQLAlchemyError
+
+from stateward.activities.runtime import Runtime
+from stateward.ledger.effects import PULSE_SECONDS
+from stateward.ledger.schema import DefinitionRow, WorkerRow
+from stateward.ledger.tx import Tx
+
+_FORGET_SECONDS = 7 * 86400
+
+
+@asynccontextmanager
+async def pulse(runtime: Runtime, task_queue: str) -> AsyncIterator[None]:
+    ledger, stop, polling = runtime.ledger, threading.Event(), True
+
+    def beat(tx: Tx) -> None:
+        tx.delete(WorkerRow, id=runtime.worker)
+        tx.add(
+            WorkerRow(
+                id=runtime.worker, task_queue=task_queue, polling=polling, seen_at=time.time()
+            )
+        )
+
+    def announce(tx: Tx) -> None:
+        tx.connection.execute(
+            delete(WorkerRow).where(WorkerRow.seen_at < time.time() - _FORGET_SECONDS)
+        )
+        for name, table in runtime.app._tables.items():
+            tx.delete(DefinitionRow, name=name)
+            tx.add(DefinitionRow(name=name, task_queue=task_queue, body=table.describe()))
+        beat(tx)
+
+    def keep_beating() -> None:
+        last = time.time()
+        while not stop.wait(PULSE_SECONDS):
+            try:
+                ledger.transact(beat, write=True)
+            except SQLAlchemyError:
+                runtime.trusted_from = time.time()
+            if time.time() - last > 3 * PULSE_SECONDS:
+                runtime.trusted_from = time.time()
+            last = time.time()
+
+    await ledger.write(announce)
+    thread = threading.Thread(target=keep_beating, name="pulse", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        polling = False
+        if runtime.attempts:
+            await asyncio.wait(runtime.attempts, timeout=runtime.settings.drain_seconds)
+        stop.set()
+        await asyncio.to_thread(thread.join)
+        # If this fails, the stopped pulse says the same a few seconds later.
+        with suppress(SQLAlchemyError):
+            await asyncio.to_thread(ledger.transact, beat, write=True)

@@ -1,0 +1,65 @@
+"""Finishes half-made starts, and closes the runs of terminated workflows, which run no code."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import structlog
+from sqlalchemy import select
+from temporalio.client import Client
+
+from stateward import reconcile
+from stateward.core.errors import Conflict
+from stateward.core.records import ENDED
+from stateward.core.text import describe_error
+from stateward.ledger.schema import RunRow
+from stateward.ledger.store import Ledger
+from stateward.ledger.tx import Tx
+
+log = structlog.get_logger("stateward")
+_EVERY_SECONDS = 3
+_HALF_MADE_SECONDS = 5
+# Temporal's lists lag, so each sweep looks back further than the last one.
+_OVERLAP = timedelta(minutes=5)
+
+
+async def keep_reconciling(temporal: Client, ledger: Ledger, task_queue: str) -> None:
+    since = None
+    while True:
+        began = datetime.now(UTC)
+        try:
+            await _finish_starts(temporal, ledger, task_queue)
+            await _close_terminated(temporal, ledger, task_queue, since)
+            since = began - _OVERLAP
+        except Exception as error:
+            log.warning("could not reconcile; will try again", error=describe_error(error))
+        await asyncio.sleep(_EVERY_SECONDS)
+
+
+async def _finish_starts(temporal: Client, ledger: Ledger, task_queue: str) -> None:
+    def oldest(tx: Tx) -> list[RunRow]:
+        query = select(RunRow).filter_by(status="queued", task_queue=task_queue)
+        query = query.where(RunRow.created_at < tx.now - _HALF_MADE_SECONDS)
+        return tx.query(RunRow, query.order_by(RunRow.created_at).limit(20))
+
+    for run in await ledger.read(oldest):
+        with suppress(Conflict):
+            await reconcile.launch(temporal, ledger, run)
+
+
+async def _close_terminated(
+    temporal: Client, ledger: Ledger, task_queue: str, since: datetime | None
+) -> None:
+    query = f"TaskQueue = '{task_queue}' AND ExecutionStatus IN ('Terminated', 'TimedOut')"
+    query += f" AND CloseTime > '{since.isoformat()}'" if since else ""
+    found = temporal.list_workflows(query, rpc_timeout=reconcile.RPC_TIMEOUT)
+    ids = list({each.id async for each in found})
+
+    def unfinished(tx: Tx) -> list[str]:
+        rows = (tx.get(RunRow, id=run) for run in ids)
+        return [row.id for row in rows if row is not None and row.status not in ENDED]
+
+    for run in await ledger.read(unfinished) if ids else []:
+        await reconcile.examine(temporal, ledger, run)

@@ -1,0 +1,55 @@
+"""A worker with the right settings, for as long as a `with` block lasts."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from stateward.connection import connect_temporal, is_configured
+from stateward.core.app import App
+from stateward.settings import Settings
+from stateward.workers.embedded import embedded_server
+from stateward.workers.plugin import Plugin
+
+
+@asynccontextmanager
+async def serve(
+    app: App, temporal: Client | None = None, *, settings: Settings | None = None
+) -> AsyncIterator[None]:
+    """Run a worker for `app`. With no Temporal server given or configured, use the embedded one."""
+    settings = settings or Settings.load()
+    plugin = Plugin(app, settings=settings)
+    async with AsyncExitStack() as stack:
+        if temporal is None and not is_configured():
+            await stack.enter_async_context(embedded_server(settings))
+        await stack.enter_async_context(
+            working(plugin, temporal or await connect_temporal(settings))
+        )
+        yield
+
+
+@asynccontextmanager
+async def working(
+    plugin: Plugin, temporal: Client, *, cached_runs: int = 500
+) -> AsyncIterator[None]:
+    """Enters once the worker polls. A worker that dies raises its error in the block."""
+    worker = Worker(
+        temporal,
+        task_queue=plugin._settings.task_queue,
+        plugins=[plugin],
+        max_cached_workflows=cached_runs,
+        # Replaying many histories at once would starve each past the deadlock detector's limit.
+        max_concurrent_workflow_tasks=8,
+        # Together with the heartbeat timeout, this is what a killed worker costs a run.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        default_heartbeat_throttle_interval=timedelta(seconds=1),
+        max_heartbeat_throttle_interval=timedelta(seconds=1),
+        graceful_shutdown_timeout=timedelta(seconds=plugin._settings.drain_seconds),
+    )
+    async with worker:
+        await plugin._ready.wait()
+        yield

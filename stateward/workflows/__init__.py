@@ -1,0 +1,1 @@
+"""Temporal workflow definitions. They are deterministic, and hold none of the user's code."""

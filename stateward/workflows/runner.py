@@ -1,0 +1,179 @@
+"""The one workflow that runs every machine, and so every agent.
+
+It knows only steps. Polling a step's activity says that it is done, that it waits for a time or a
+signal, or that it waits for steps of its own. A state's handler is such a step, and so is an
+agent's turn: the model's calls are its steps, and polling it again is the agent loop.
+
+Every poll is idempotent and all content is in the ledger. So the workflow can continue as new, or
+be reset, at any point, and no change to the user's code can make a history fail to replay.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+from stateward.core import wire
+from stateward.core.text import markdown
+from stateward.workflows.inbox import ACTIVITY, Inbox, as_json
+
+_HISTORY_BYTES = 1024 * 1024
+_START_BYTES = 1024 * 1024
+
+
+class Runner:
+    def __init__(self) -> None:
+        self._inbox = Inbox(self._wake)
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._woken: set[str] = set()
+        self._notes: dict[str, str] = {}
+        self._last = wire.Progress()
+        self._ledger: str | None = None
+        self._moved = self._rolling = self._cancel_requested = False
+        workflow.set_dynamic_signal_handler(self._inbox.on_signal)
+
+    async def main(self, start: Any) -> dict[str, Any]:
+        task = asyncio.create_task(self._run(as_json(start, _START_BYTES)))
+        while True:
+            try:
+                outcome = await asyncio.shield(task)
+                break
+            except asyncio.CancelledError:
+                if task.done():
+                    raise
+                self._cancel_requested = True
+                self._inbox.put(wire.TEMPORAL_CANCEL, None)
+        if outcome is None:
+            workflow.continue_as_new({"ledger": self._ledger})
+        if outcome["status"] == "failed":
+            raise ApplicationError(outcome["error"], outcome, type="RunFailed", non_retryable=True)
+        if outcome["status"] == "cancelled" and self._cancel_requested:
+            raise asyncio.CancelledError
+        return outcome
+
+    async def _run(self, start: Any) -> dict[str, Any] | None:
+        """The run's outcome, or None when it is time to continue as new."""
+        if isinstance(start, dict) and isinstance(start.get("ledger"), str):
+            self._ledger = start["ledger"]
+        else:
+            await self._advance(wire.Poll(None, wire.HANDLER, workflow.time(), start))
+            if self._last.ledger is None:
+                return self._last.outcome
+            self._ledger = self._last.ledger
+            self._woken.add(wire.HANDLER)
+        assert self._ledger is not None
+        self._pump = asyncio.create_task(self._inbox.pump(self._ledger))
+        while self._last.outcome is None and not self._should_roll():
+            self._woken.discard(wire.HANDLER)
+            await self._advance(wire.Poll(self._ledger, wire.HANDLER, await self._inbox.heard()))
+            if self._last.outcome is None:
+                await self._wait(wire.HANDLER, self._last)
+        ended = self._last.outcome is not None
+        await workflow.wait_condition(lambda: self._inbox.empty and (ended or not self._tasks))
+        return self._last.outcome
+
+    async def _advance(self, poll: wire.Poll) -> None:
+        before = self._last
+        label = f"run the handler of {before.state}" if before.state else "take up the run"
+        self._last = await self._execute(wire.Step(wire.HANDLER, wire.ADVANCE, label), poll)
+        if self._last.visit != before.visit:
+            # Leaving a state closed all of its steps; a model call may still be in flight.
+            for task in list(self._tasks.values()):
+                task.cancel()
+        elif self._last.leaving and not before.leaving:
+            self._woken.update(self._tasks)
+        self._start(self._last.steps)
+
+    def _start(self, steps: Sequence[wire.Step]) -> None:
+        for step in steps:
+            if step.place not in self._tasks:
+                self._tasks[step.place] = asyncio.create_task(self._drive(step))
+
+    async def _drive(self, step: wire.Step) -> None:
+        try:
+            while not self._should_roll():
+                heard_at = await self._inbox.heard()
+                self._woken.discard(step.place)
+                progress = await self._execute(step, wire.Poll(self._ledger, step.place, heard_at))
+                if progress.done:
+                    self._moved = True
+                    if self._last.leaving or "/" not in step.place:
+                        self._woken.add(wire.HANDLER)
+                    return
+                self._start(progress.steps)
+                await self._wait(step.place, progress)
+        except Exception:
+            # A withdrawn step's activity ends in a cancellation, which is not an error. Any other
+            # means that an operator failed the activity; the handler will hand the step out again.
+            self._woken.add(wire.HANDLER)
+        finally:
+            del self._tasks[step.place]
+            self._woken.discard(step.place)
+            self._show(step.place, "")
+
+    async def _execute(self, step: wire.Step, poll: wire.Poll) -> wire.Progress:
+        self._show(step.place, step.label)
+        progress: wire.Progress = await workflow.execute_activity(
+            step.activity, poll, result_type=wire.Progress, summary=markdown(step.label), **ACTIVITY
+        )
+        return progress
+
+    async def _wait(self, place: str, progress: wire.Progress) -> None:
+        self._show(place, progress.note)
+
+        def ready() -> bool:
+            if place == wire.HANDLER or not progress.steps:
+                return place in self._woken
+            return not any(step.place in self._tasks for step in progress.steps)
+
+        if progress.seconds == 0:
+            self._moved = True
+            return
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: self._rolling or ready(),
+                timeout=progress.seconds,
+                timeout_summary=markdown(progress.note),
+            )
+        self._moved = True
+
+    def _wake(self, places: list[str]) -> None:
+        waiting = {wire.HANDLER, *self._tasks}
+        self._woken |= waiting if "*" in places else waiting.intersection(places)
+
+    def _should_roll(self) -> bool:
+        """Only after some progress, or a run at its limit would do nothing but roll over."""
+        info, limit = workflow.info(), self._last.history_events
+        self._rolling = self._rolling or (
+            self._moved
+            and (
+                info.is_continue_as_new_suggested()
+                or info.get_current_history_length() >= limit
+                or info.get_current_history_size() >= _HISTORY_BYTES
+            )
+        )
+        return self._rolling
+
+    def _show(self, place: str, note: str) -> None:
+        self._notes[place] = note and markdown(note, 300)
+        if not note:
+            del self._notes[place]
+        lines = [f"- {each}" for each in list(self._notes.values())[:20]]
+        state = markdown(self._last.state or "starting")
+        workflow.set_current_details("\n".join([f"State: **{state}**", "", *lines]))
+
+
+def definition(name: str) -> type:
+    """The workflow class for one machine. It imports no user code, so it needs no sandbox."""
+
+    async def run(self: Runner, *args: Any) -> dict[str, Any]:
+        return await self.main(args[0] if len(args) == 1 else None)
+
+    run.__qualname__ = f"{name}.run"
+    made = type(name, (Runner,), {"run": workflow.run(run), "__module__": __name__})
+    return workflow.defn(name=name, sandboxed=False)(made)

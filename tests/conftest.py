@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def env(stateward_env):
+    return stateward_env
