@@ -1,0 +1,64 @@
+"""The `stateward` command.
+
+Each module here that defines `register(app)` adds its commands. They import what is slow to load
+inside the command that needs it.
+"""
+
+from __future__ import annotations
+
+import importlib
+import io
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from stateward.cli.shared import complain
+from stateward.core.errors import StatewardError
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        name="stateward",
+        help="AI agents on Temporal that can be trusted with real actions.",
+        no_args_is_help=True,
+        add_completion=False,
+        # Usage errors quote what was typed, which Rich would wrap in a box and read as markup.
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_options)
+    for found in pkgutil.iter_modules(__path__):
+        module = importlib.import_module(f"{__name__}.{found.name}")
+        if hasattr(module, "register"):
+            module.register(app)
+    return app
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        build()(prog_name="stateward")
+    except StatewardError as error:
+        complain(str(error))
+        sys.exit(1)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"stateward {version('stateward')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass

@@ -1,0 +1,139 @@
+"""What every command does alike: read its input, run, print, and fail with one message."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import signal
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, NoReturn, TypeVar
+
+import typer
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from stateward.cli.loading import load_app
+from stateward.client import Client, connect
+from stateward.core import limits
+from stateward.core.errors import InvalidInput, StatewardError
+from stateward.core.text import visible
+
+__all__ = [
+    "complain",
+    "fail",
+    "load_app",
+    "on_stop",
+    "parse_input",
+    "parse_json",
+    "print_json",
+    "run",
+    "say",
+    "with_client",
+]
+
+T = TypeVar("T")
+_STOPS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
+
+
+def run(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a command's coroutine. A stop signal cancels it, so that it can clean up."""
+
+    async def stoppable() -> T:
+        task = asyncio.current_task()
+        assert task is not None
+        with on_stop(task.cancel):
+            return await coroutine
+
+    try:
+        return asyncio.run(stoppable())
+    except (StatewardError, TimeoutError) as error:
+        fail(str(error) or "timed out")
+    except asyncio.CancelledError:
+        raise typer.Exit(130) from None
+
+
+def with_client(action: Callable[[Client], Awaitable[T]]) -> T:
+    """Connect, and `run` one action."""
+
+    async def connected() -> T:
+        async with connect() as client:
+            return await action(client)
+
+    return run(connected())
+
+
+@contextmanager
+def on_stop(callback: Callable[[], object]) -> Iterator[None]:
+    """Within the block, Ctrl-C, SIGTERM and a closed terminal call this on the running loop."""
+    loop = asyncio.get_running_loop()
+    before = {
+        number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(callback))
+        for number in (_STOPS if threading.current_thread() is threading.main_thread() else [])
+        # `nohup` asks that a closed terminal stop nothing.
+        if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def say(text: str = "") -> None:
+    """Print text as it is: never wrapped, and with control characters spelled out."""
+    print(visible(text), flush=True)
+
+
+def complain(text: str, label: str = "Error") -> None:
+    print(f"{label}: {visible(text)}", file=sys.stderr, flush=True)
+
+
+def fail(text: str) -> NoReturn:
+    complain(text)
+    raise typer.Exit(1)
+
+
+def parse_input(text: str) -> Any:
+    """A command's INPUT: JSON if it is a JSON object or array, and otherwise the text itself."""
+    if text.lstrip().startswith(("{", "[")):
+        try:
+            return _loads(text)
+        except json.JSONDecodeError:
+            pass
+    return text
+
+
+def parse_json(what: str, text: str) -> Any:
+    try:
+        return _loads(text)
+    except json.JSONDecodeError as error:
+        raise InvalidInput(f"{what} is not JSON: {error}") from None
+
+
+def _loads(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise InvalidInput(f"the JSON is nested more than {limits.NESTING} levels deep") from None
+    except json.JSONDecodeError:
+        raise
+    except ValueError:
+        raise InvalidInput("the JSON holds a number with too many digits") from None
+
+
+def print_json(value: Any) -> None:
+    """Print JSON in ASCII, so that NULs and lone surrogates survive any pipe."""
+    print(json.dumps(value, indent=2, default=plain), flush=True)
+
+
+def plain(value: Any) -> Any:
+    """One level of a record as plain data. Pydantic's own dump refuses lone surrogates."""
+    if isinstance(value, BaseModel):
+        return dict(value)
+    return value.isoformat() if isinstance(value, datetime) else to_jsonable_python(value)
