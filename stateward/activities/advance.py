@@ -184,7 +184,7 @@ class Advance:
         return AGAIN
 
     def _journal(self, tx: RunTx, result: Pass) -> None:
-        """Each pass makes the same entries again, and then perhaps more. Write only the new ones."""
+        """Each pass makes the same entries again, and perhaps more. Write only the new ones."""
         visit, written = [tx.run.visit, tx.run.memo.get("round")], tx.run.memo.get("journalled")
         count = written[1] if written and written[0] == visit else 0
         for kind, outcome, summary, detail in result.visit.entries[count:]:

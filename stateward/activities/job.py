@@ -102,6 +102,8 @@ class Job:
             tenant=run.tenant,
             deps=self.runtime.deps,
             artifact=artifact,
+            scope=run.memo.get("scope", run.tenant),
+            _job=self,
         )
 
     def until(self, deadline: float, note: str) -> Progress:

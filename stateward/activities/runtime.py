@@ -6,6 +6,7 @@ import asyncio
 import uuid
 from collections import OrderedDict
 from collections.abc import Coroutine
+from contextlib import AsyncExitStack
 from typing import Any, Literal, TypeVar
 
 from stateward.core.app import App
@@ -24,6 +25,7 @@ class Runtime:
         self.worker = uuid.uuid4().hex
         self.gateway = Gateway()
         self.deps: Any = None
+        self.resources = AsyncExitStack()
         self.trusted_from = 0.0
         self.attempts: set[asyncio.Task[Any]] = set()
         self.asks: OrderedDict[tuple[str, str], Any] = OrderedDict()

@@ -18,6 +18,7 @@ class Context:
         requester: Who started the run.
         roles: The requester's roles.
         tenant: The tenant given at the start, if any.
+        scope: The run's memory scope, if it has one.
         deps: What the app's `deps` opened on this worker.
         artifact: Reads the bytes of one of the run's artifacts, given its digest.
     """
@@ -28,5 +29,8 @@ class Context:
     requester: str
     roles: tuple[str, ...] = ()
     tenant: str | None = None
+    scope: str | None = None
     deps: Any = field(default=None, repr=False)
     artifact: Callable[[str], Awaitable[bytes]] = field(repr=False)
+    # The step being served, for the tools that ship with Stateward.
+    _job: Any = field(default=None, repr=False)

@@ -69,6 +69,7 @@ class Plugin(SimplePlugin):
             for model in _hosted_models(self._app)[:1]:
                 # The price list takes half a second to load; not while a transaction waits for it.
                 await asyncio.to_thread(cost, model, Usage(1, 1))
+            await stack.enter_async_context(runtime.resources)
             runtime.deps = await _open_deps(self._app, stack)
             await stack.enter_async_context(pulse(runtime, worker.task_queue))
             sweep = asyncio.create_task(
