@@ -35,6 +35,7 @@ class Call:
     tool: str
     arguments: dict[str, Any]
     reference: str | None = None
+    caller: int | None = None  # the sender's process id
 
     def __post_init__(self) -> None:
         if self.tool not in TOOL_NAMES:
@@ -75,7 +76,7 @@ class Shops:
                 result = f"Error: {error}"
             except ValidationError as error:
                 result = f"Error: {first_fault(error)}"
-            done = Execution(call.shop, call.tool, call.arguments, call.reference, result=result)
+            done = Execution(**vars(call), result=result)
             self._logs[call.shop].append(done)
             return done
 

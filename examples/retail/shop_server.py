@@ -1,6 +1,6 @@
 """The shops as an HTTP service on loopback.
 
-    POST /shops/NAME/tools/TOOL            {"arguments": {...}, "reference": "..."}
+    POST /shops/NAME/tools/TOOL            {"arguments": {...}, "reference": "...", "caller": PID}
                                            -> {"result": "..."}, the shop's refusals included
     GET  /shops/NAME/result?reference=REF  -> {"result": "..."} or {"result": null}
     GET  /shops/NAME/executions            -> {"executions": [...]}
@@ -87,6 +87,7 @@ class ShopServer(ThreadingHTTPServer):
 class _Body(BaseModel, extra="forbid"):
     arguments: dict[str, Any] = {}
     reference: str | None = None
+    caller: int | None = None
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -129,7 +130,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _call(self, shop: str, tool: str, raw: bytes) -> None:
         try:
             body = _Body.model_validate_json(raw)
-            call = Call(shop, tool, body.arguments, body.reference)
+            call = Call(shop, tool, body.arguments, body.reference, body.caller)
         except ValidationError as error:
             return self._reply(400, error=first_fault(error))
         except BadCall as error:
