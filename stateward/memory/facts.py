@@ -1,0 +1,76 @@
+"""What memory takes and gives."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from stateward.ledger.memories import FactRow
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
+Topic = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200)]
+FactId = Annotated[str, StringConstraints(strip_whitespace=True, pattern="^fact-[0-9a-f]{16}$")]
+Confidence = Annotated[float, Field(gt=0, le=1)]
+Limit = Annotated[int, Field(ge=1, le=100)]
+
+
+class Source(BaseModel, frozen=True):
+    """One time that a fact was stated: in a run that `by` started, or through a client."""
+
+    by: str
+    at: datetime
+    run: str | None = None
+    place: str | None = None
+
+
+class Fact(BaseModel, frozen=True):
+    """One thing remembered.
+
+    Attributes:
+        confidence: What it was stated with, less its decay since it was last stated.
+        score: In a search, from 0 to 1: how well it matches, less up to half for doubt.
+        provenance: The first time that it was stated, then the latest ones.
+        superseded_by: The id of the fact that now stands in its place.
+    """
+
+    id: str
+    text: str
+    topic: str | None
+    confidence: float
+    score: float | None = None
+    provenance: list[Source]
+    expires_at: datetime | None = None
+    superseded_by: str | None = None
+
+
+class Change(BaseModel, frozen=True):
+    """What became of a request to remember or forget.
+
+    Attributes:
+        status: "confirmed" if the fact was known already; "proposed" in a fork, which changes
+            nothing.
+        superseded: The ids of the facts that this one replaced.
+    """
+
+    status: Literal["stored", "confirmed", "forgotten", "not_found", "proposed"]
+    id: str | None = None
+    superseded: list[str] = []
+
+
+def decayed(confidence: float, half_life: float | None, age: float) -> float:
+    return confidence * float(0.5 ** (max(age, 0) / half_life)) if half_life else confidence
+
+
+def fact_of(row: FactRow, now: float, score: float | None = None) -> Fact:
+    return Fact(
+        id=row.id,
+        text=row.body["text"],
+        topic=row.body["topic"],
+        confidence=round(decayed(row.confidence, row.half_life, now - row.stated_at), 3),
+        score=None if score is None else round(score, 3),
+        provenance=row.body["sources"],
+        expires_at=None if row.expires_at is None else datetime.fromtimestamp(row.expires_at, UTC),
+        superseded_by=row.superseded_by,
+    )

@@ -1,0 +1,129 @@
+"""One scope's memory. The tools and a client both go through here."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import uuid
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+import structlog
+from pydantic import TypeAdapter, ValidationError
+
+from stateward.core.errors import InvalidInput
+from stateward.core.text import check_duration, check_label, describe_error
+from stateward.core.values import digest
+from stateward.ledger import memories
+from stateward.ledger.store import Ledger
+from stateward.memory import reading, vectors, writing
+from stateward.memory.embedding import Embed
+from stateward.memory.facts import Change, Confidence, Fact, FactId, Limit, Text, Topic
+
+log = structlog.get_logger("stateward")
+
+
+@dataclass(frozen=True)
+class Policy:
+    embed: Embed | None
+    half_life: float | None
+    ttl: float | None
+
+
+@dataclass(frozen=True)
+class Call:
+    """The tool call being served. `key` is the same on each of its attempts."""
+
+    key: str
+    run: str
+    place: str
+
+
+class Scope:
+    """Made by `Memory.scope`. Nothing done here reads or changes any other scope."""
+
+    def __init__(self, ledger: Ledger, name: str, policy: Policy, call: Call | None = None) -> None:
+        memories.check_database(ledger.engine)
+        self.name = check_label("the scope", name)
+        self._ledger, self._policy, self._call = ledger, policy, call
+        self._scope = digest(name)
+
+    async def add(
+        self,
+        text: str,
+        *,
+        by: str,
+        topic: str | None = None,
+        confidence: float = 1.0,
+        replaces: str | None = None,
+        ttl: timedelta | None = None,
+    ) -> Change:
+        """Store a fact, or confirm it if it is known.
+
+        Args:
+            by: Who says so, for its provenance.
+            topic: The one question that it answers. It supersedes the fact that had this topic.
+            confidence: Above 0, up to 1.
+            replaces: The id of a fact that it contradicts.
+            ttl: How long to keep it, in place of the memory's own `ttl`.
+        """
+        call, key = self._call, self._key()
+        said = writing.Statement(
+            text=_checked("text", Text, text),
+            topic=_checked("topic", Topic | None, topic),
+            confidence=_checked("confidence", Confidence, confidence),
+            replaces=_checked("replaces", FactId | None, replaces),
+            half_life=self._policy.half_life,
+            ttl=self._policy.ttl if ttl is None else check_duration("ttl", ttl),
+            source={"by": check_label("by", by)}
+            | ({"run": call.run, "place": call.place} if call else {}),
+        )
+        return await self._ledger.write(
+            lambda tx: writing.once(tx, key, lambda: writing.remember(tx, self._scope, key, said))
+        )
+
+    async def search(self, query: str, *, limit: int = 5) -> builtins.list[Fact]:
+        """The current facts that match best, best first. The query is plain text."""
+        query, limit = _checked("query", Text, query), _checked("limit", Limit, limit)
+        near = None
+        if self._policy.embed is not None:
+            near = await vectors.nearness(self._ledger, self._scope, self._policy.embed, query)
+        return await self._ledger.read(
+            lambda tx: reading.search(tx, self._scope, query, limit, near)
+        )
+
+    async def list(self, *, superseded: bool = False) -> builtins.list[Fact]:
+        """Every current fact, newest first; with `superseded`, their earlier versions too."""
+        return await self._ledger.read(lambda tx: reading.listing(tx, self._scope, superseded))
+
+    async def forget(self, id: str) -> Change:
+        """Erase a fact and its earlier versions, with their index entries and vectors."""
+        return await self._erase(_checked("id", FactId, id))
+
+    async def clear(self) -> Change:
+        """Erase every fact in the scope."""
+        return await self._erase(None)
+
+    async def _erase(self, id: str | None) -> Change:
+        key = self._key()
+        change = await self._ledger.write(
+            lambda tx: writing.once(tx, key, lambda: writing.forget(tx, self._scope, id))
+        )
+        if not await asyncio.to_thread(memories.purge_log, self._ledger.engine):
+            log.warning("a long read keeps forgotten text in the ledger's write-ahead log for now")
+        return change
+
+    def _key(self) -> str:
+        return self._call.key if self._call else uuid.uuid4().hex
+
+
+_adapter = cache(TypeAdapter)
+
+
+def _checked(what: str, annotation: Any, value: object) -> Any:
+    try:
+        return _adapter(annotation).validate_python(value)
+    except ValidationError as error:
+        raise InvalidInput(f"{what}: {describe_error(error)}") from None
