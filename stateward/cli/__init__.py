@@ -12,6 +12,7 @@ import pkgutil
 import sys
 from typing import Annotated
 
+import structlog
 import typer
 
 from stateward.cli.shared import complain
@@ -41,6 +42,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # Left alone, structlog prints to stdout, where `--json` must be all there is.
+    structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
     try:
         build()(prog_name="stateward")
     except StatewardError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import logging
 import signal
 import sys
 import threading
@@ -30,6 +31,7 @@ __all__ = [
     "parse_input",
     "parse_json",
     "print_json",
+    "reporting",
     "run",
     "say",
     "with_client",
@@ -50,8 +52,15 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
         with on_stop(task.cancel):
             return await coroutine
 
-    try:
+    with reporting():
         return asyncio.run(stoppable())
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Turn the library's errors into one message and an exit code."""
+    try:
+        yield
     except (StatewardError, TimeoutError) as error:
         fail(str(error) or "timed out")
     except asyncio.CancelledError:
@@ -65,7 +74,19 @@ def with_client(action: Callable[[Client], Awaitable[T]]) -> T:
         async with connect() as client:
             return await action(client)
 
-    return run(connected())
+    log, handler = logging.getLogger("stateward"), _Warnings(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        return run(connected())
+    finally:
+        log.removeHandler(handler)
+
+
+class _Warnings(logging.Handler):
+    """The client logs what stands in a run's way, such as there being no worker."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(record.getMessage(), "Warning")
 
 
 @contextmanager
@@ -104,8 +125,9 @@ def parse_input(text: str) -> Any:
     if text.lstrip().startswith(("{", "[")):
         try:
             return _loads(text)
-        except json.JSONDecodeError:
-            pass
+        except json.JSONDecodeError as error:
+            if text.lstrip().startswith("{"):
+                complain(f"the input is not JSON ({error}), so it is taken as text", "Warning")
     return text
 
 
@@ -117,8 +139,11 @@ def parse_json(what: str, text: str) -> Any:
 
 
 def _loads(text: str) -> Any:
+    def refuse(constant: str) -> NoReturn:
+        raise json.JSONDecodeError(f"{constant} is not a number", text, text.find(constant))
+
     try:
-        return json.loads(text)
+        return json.loads(text, parse_constant=refuse)
     except RecursionError:
         raise InvalidInput(f"the JSON is nested more than {limits.NESTING} levels deep") from None
     except json.JSONDecodeError:

@@ -1,0 +1,210 @@
+"""The inbox: `approvals`, `approve`, `reject` and `answer`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import typer
+
+from stateward import Client, InvalidInput, NotCounted
+from stateward.cli import layout
+from stateward.cli.layout import moment, prose, whole
+from stateward.cli.options import By, Json, OfRun, Reason, Roles, Workflow, option
+from stateward.cli.shared import complain, fail, parse_json, print_json, reporting, say, with_client
+from stateward.client import blocking
+from stateward.core.approval import bars_person
+from stateward.core.records import Delivery, Request
+from stateward.core.text import check_label
+
+RequestId = Annotated[str, typer.Argument(metavar="REQUEST", help="From `stateward approvals`.")]
+
+
+def register(app: typer.Typer) -> None:
+    for command in (approvals, approve, reject, answer):
+        app.command()(command)
+
+
+def approvals(
+    run: OfRun = None,
+    workflow: Workflow = None,
+    review: Annotated[bool, typer.Option("--review", help="Decide them one by one.")] = False,
+    by: Annotated[str | None, option("--by", "WHO", "Who reviews.")] = None,
+    roles: Roles = None,
+    json: Json = False,
+) -> None:
+    """List the open approvals and questions, or review them."""
+    if review:
+        if by is None or json:
+            fail("--review needs --by WHO, and does not go with --json")
+        if not at_terminal():
+            fail("--review needs a terminal; in a script, use `stateward approve REQUEST`")
+        with reporting(), blocking.connect_blocking() as client:
+            _review(client.approvals(run=run, workflow=workflow), by, roles or ())
+        return
+    if by is not None or roles:
+        fail("--by and --role go with --review")
+    found = with_client(lambda client: client.approvals(run=run, workflow=workflow))
+    if json:
+        return print_json(found)
+    for request in found:
+        present(request)
+        say()
+    hint = "Decide with: stateward approve|reject|answer REQUEST --by WHO --role ROLE"
+    say(hint if found else "Nothing waits for a decision.")
+
+
+def approve(
+    request: RequestId,
+    *,
+    by: By,
+    roles: Roles = None,
+    reason: Reason = "",
+    edit: Annotated[
+        str | None, option("--edit", "JSON", "Change these arguments. They are checked again.")
+    ] = None,
+) -> None:
+    """Say yes to a request."""
+
+    async def act(client: Client) -> Delivery:
+        changes = None if edit is None else _edit(edit)
+        found = await client.request(request)
+        return await found.approve(by=by, roles=roles or (), reason=reason, edit=changes)
+
+    layout.delivered(with_client(act))
+
+
+def reject(request: RequestId, *, by: By, roles: Roles = None, reason: Reason = "") -> None:
+    """Say no to a request. An agent is told the reason."""
+
+    async def act(client: Client) -> Delivery:
+        return await (await client.request(request)).reject(by=by, roles=roles or (), reason=reason)
+
+    layout.delivered(with_client(act))
+
+
+def answer(
+    request: RequestId,
+    text: Annotated[str, typer.Argument(metavar="ANSWER", help="Text, or JSON for other types.")],
+    *,
+    by: By,
+    roles: Roles = None,
+) -> None:
+    """Answer a run's question."""
+
+    async def act(client: Client) -> Delivery:
+        found = await client.request(request)
+        return await found.answer(_answer(found, text), by=by, roles=roles or ())
+
+    layout.delivered(with_client(act))
+
+
+def at_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def present(request: Request) -> None:
+    """All that a reviewer decides on. None of it is ever shortened."""
+    asks = request.kind == "question"
+    who = f"the role {request.role}" if request.role else "anyone"
+    who += f", {request.quorum} people" if request.quorum > 1 else ""
+    if request.escalate_to and request.escalates_at:
+        who += f"; from {moment(request.escalates_at)}, also the role {request.escalate_to}"
+    changes = (
+        f"{each.field}: {layout.compact(each.before)} -> {layout.compact(each.after)}"
+        for each in request.changes
+    )
+    layout.heading(f"{request.id}: {request.kind} for {request.run} ({request.workflow})")
+    layout.fields(
+        [
+            ("Action", None if asks else layout.call(request.name, request.arguments)),
+            ("Question" if asks else "About", prose(request.description)),
+            ("Answer as", whole(request.form) if asks and not _takes_text(request) else None),
+            ("Evidence", None if request.evidence is None else whole(request.evidence)),
+            ("Changed", "\n".join(changes)),
+            ("Asked by", ", ".join(request.requesters)),
+            ("Tenant", request.tenant),
+            ("Decided by", who),
+            ("Approved by", ", ".join(vote.by for vote in request.votes)),
+            ("Queued from", ", ".join(request.queued)),
+            ("On yes", request.on_yes),
+            ("On no", request.on_no),
+            ("Expires", f"{moment(request.deadline)}; then {request.on_timeout}"),
+        ]
+    )
+
+
+def _review(inbox: Sequence[blocking.PendingRequest], by: str, roles: Sequence[str]) -> None:
+    check_label("--by", by)
+    refused = False
+    for request in inbox:
+        if barred := bars_person(request, by, roles, datetime.now(UTC).timestamp()):
+            say(f"Skipped {request.id}: {barred[1]}")
+            continue
+        present(request)
+        try:
+            if not _decide(request, by, roles):
+                break
+        except NotCounted as error:
+            complain(str(error))
+            refused = True
+        say()
+    else:
+        say("Nothing more waits for you.")
+    raise typer.Exit(int(refused))
+
+
+def _decide(request: blocking.PendingRequest, by: str, roles: Sequence[str]) -> bool:
+    """Ask until there is a usable reply. Returns False to stop reviewing."""
+    yes = ["answer"] if request.kind == "question" else ["approve", "edit"]
+    choices = [*yes, "reject", "skip", "quit"]
+    menu = ", ".join(f"[{each[0]}]{each[1:]}" for each in choices)
+    while True:
+        typed = typer.prompt(menu, default="skip").strip().lower()
+        try:
+            match next((each for each in choices if typed in (each, each[0])), None):
+                case "approve":
+                    delivery = request.approve(by=by, roles=roles)
+                case "edit":
+                    edit = _edit(typer.prompt("The arguments to change, as JSON"))
+                    delivery = request.approve(by=by, roles=roles, edit=edit)
+                case "answer":
+                    value = _answer(request, typer.prompt("Answer"))
+                    delivery = request.answer(value, by=by, roles=roles)
+                case "reject":
+                    reason = typer.prompt("Reason", default="", show_default=False)
+                    delivery = request.reject(by=by, roles=roles, reason=reason)
+                case None:
+                    continue
+                case other:
+                    return other == "skip"
+        except (InvalidInput, NotCounted) as error:
+            if isinstance(error, NotCounted) and error.code != "invalid":
+                raise
+            complain(str(error))
+        else:
+            layout.delivered(delivery)
+            return True
+
+
+def _edit(text: str) -> dict[str, Any]:
+    edit = parse_json("the edit", text)
+    if not isinstance(edit, dict) or not edit:
+        raise InvalidInput('the edit must be a JSON object of arguments, such as {"amount": 40}')
+    return edit
+
+
+def _takes_text(request: Request) -> bool:
+    return any(each.get("type") == "string" for each in request.form.get("anyOf", [request.form]))
+
+
+def _answer(request: Request, text: str) -> Any:
+    if _takes_text(request):
+        return text
+    try:
+        return parse_json("the answer", text)
+    except InvalidInput:
+        # The run checks it against its type, which may take "yes" for true, and says what is wrong.
+        return text

@@ -1,0 +1,79 @@
+"""Arguments and options that several commands take."""
+
+from __future__ import annotations
+
+import re
+from datetime import timedelta
+from typing import Annotated, Any
+
+import typer
+
+from stateward.cli.shared import parse_input
+from stateward.core import limits
+from stateward.core.errors import InvalidInput
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def duration(text: str) -> timedelta:
+    """`90s`, `15m`, `1h30m`, `2d` or `1w`. A bare number could be any of these, so it is none."""
+    part = r"([0-9]{1,6}(?:\.[0-9]+)?) *([smhdw]) *"
+    text = text.strip()
+    if not re.fullmatch(f"(?:{part}){{1,5}}", text):
+        raise typer.BadParameter(f"{text!r} needs a number and a unit, as in 90s, 15m, 2h or 1d")
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, text))
+    if not 0 < seconds < 36500 * _UNITS["d"]:
+        raise typer.BadParameter("it must be above zero and under 100 years")
+    return timedelta(seconds=seconds)
+
+
+def option(name: str, metavar: str, help: str, **more: Any) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, **more)
+
+
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The agent or machine.")]
+Input = Annotated[
+    str | None, typer.Argument(metavar="[INPUT]", help="A JSON object or array, or else text.")
+]
+InputFile = Annotated[
+    str | None, option("--input-file", "FILE", "Read the input from a UTF-8 file; - is stdin.")
+]
+By = Annotated[str, option("--by", "WHO", "Who is doing this. It goes on the record.")]
+Roles = Annotated[list[str] | None, option("--role", "ROLE", "A role of theirs. Repeatable.")]
+Reason = Annotated[str, option("--reason", "TEXT", "Why. It goes on the record.")]
+Tenant = Annotated[str | None, option("--tenant", "TENANT", "Whose runs these are.")]
+OfRun = Annotated[str | None, option("--run", "RUN", "Only those of this run.")]
+Workflow = Annotated[str | None, option("--workflow", "NAME", "Only of this agent or machine.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+Full = Annotated[bool, typer.Option("--full", help="Do not shorten long values.")]
+Undo = Annotated[
+    bool | None,
+    typer.Option("--undo/--no-undo", help="Take the run's writes back. By default, as declared."),
+]
+Timeout = Annotated[
+    timedelta | None, option("--timeout", "TIME", "Stop waiting after, say, 90s.", parser=duration)
+]
+
+
+def given(text: str | None, file: str | None) -> str | None:
+    """The text of INPUT or of `--input-file`."""
+    if file is None:
+        return text
+    if text is not None:
+        raise InvalidInput("give the input either as an argument or with --input-file, not both")
+    try:
+        with typer.open_file(file, encoding="utf-8-sig") as stream:
+            read = str(stream.read(limits.VALUE_BYTES + 1))
+    except OSError as error:
+        raise InvalidInput(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{file} is not UTF-8 text; save it as UTF-8") from None
+    if len(read) > limits.VALUE_BYTES:
+        raise InvalidInput(f"{file} is over the limit of {limits.VALUE_BYTES:,} bytes")
+    return read.rstrip("\n")
+
+
+def read_input(text: str | None, file: str | None) -> Any:
+    found = given(text, file)
+    return None if found is None else parse_input(found)

@@ -1,0 +1,172 @@
+"""Starting runs and talking to them: `start`, `send`, `close`, `schedule`, `unschedule`."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Coroutine
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from stateward import Client, InvalidInput
+from stateward.cli import layout, options
+from stateward.cli.options import By, Input, InputFile, Json, Name, Roles, RunId, Tenant, Timeout
+from stateward.cli.reading import hand_off
+from stateward.cli.shared import complain, parse_json, print_json, say, with_client
+
+T = TypeVar("T")
+ScheduleId = Annotated[str, typer.Argument(metavar="ID", help="The schedule's id.")]
+
+
+def register(app: typer.Typer) -> None:
+    for command in (start, send, close, schedule, unschedule):
+        app.command()(command)
+
+
+def start(
+    name: Name,
+    text: Input = None,
+    *,
+    by: By,
+    id: Annotated[str | None, options.option("--id", "ID", "Starting it again attaches.")] = None,
+    roles: Roles = None,
+    tenant: Tenant = None,
+    file: InputFile = None,
+    conversation: Annotated[
+        bool, typer.Option("--conversation", help="The agent waits for more messages.")
+    ] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Wait for the outcome, or a conversation's first reply.")
+    ] = False,
+    timeout: Timeout = None,
+    json: Json = False,
+) -> None:
+    """Start a run, or attach to the one that has this id."""
+
+    async def act(client: Client) -> None:
+        if timeout and not wait:
+            raise InvalidInput("--timeout goes with --wait")
+        input, began = options.read_input(text, file), datetime.now(UTC)
+        run = await client.start(
+            name, input, by=by, id=id, roles=roles or (), tenant=tenant, conversation=conversation
+        )
+        report = await run.show()
+        known = report.created_at < began
+        if not json:
+            say(f"Attached to {run.id}, which is {report.status}" if known else f"Started {run.id}")
+        elif not wait:
+            print_json({"id": run.id, "status": report.status, "attached": known})
+        if wait and conversation:
+            _print_reply(run.id, await _follow(client, run.id, run.reply(timeout=timeout)), json)
+        elif wait:
+            outcome = await _follow(client, run.id, run.result(timeout=timeout))
+            if json:
+                print_json({"id": run.id, **dict(outcome)})
+            else:
+                layout.fields(hand_off(outcome, full=True))
+
+    with_client(act)
+
+
+def send(
+    run: RunId,
+    text: Annotated[
+        str | None, typer.Argument(metavar="[MESSAGE]", help="Text, or an event's JSON.")
+    ] = None,
+    *,
+    by: By,
+    roles: Roles = None,
+    event: Annotated[str | None, options.option("--event", "NAME", "Send this event.")] = None,
+    id: Annotated[str | None, options.option("--id", "ID", "Makes resending safe.")] = None,
+    file: InputFile = None,
+    wait: Annotated[bool, typer.Option(help="Wait for an agent's reply.")] = True,
+    timeout: Timeout = None,
+    json: Json = False,
+) -> None:
+    """Send an agent a message and print its reply, or send a machine an event."""
+
+    async def act(client: Client) -> None:
+        handle, message = client.run(run), options.given(text, file)
+        if event is not None:
+            value = parse_json("the event", "{}" if message is None else message)
+            delivery = await handle.send_event(event, value, by=by, id=id)
+        elif message is None or not message.strip():
+            raise InvalidInput("give a MESSAGE, or an event with --event NAME")
+        else:
+            delivery = await handle.send(message, by=by, roles=roles or (), id=id)
+        if wait and event is None and delivery.status == "counted":
+            _print_reply(run, await _follow(client, run, handle.reply(timeout=timeout)), json)
+        else:
+            (print_json if json else layout.delivered)(delivery)
+
+    with_client(act)
+
+
+def close(run: RunId, *, by: By) -> None:
+    """End a conversation, once it has answered what it was sent."""
+    layout.delivered(with_client(lambda client: client.run(run).close(by=by)))
+
+
+def schedule(
+    id: ScheduleId,
+    name: Name,
+    text: Input = None,
+    *,
+    by: By,
+    every: Annotated[
+        timedelta | None,
+        options.option("--every", "TIME", "As 15m or 1d.", parser=options.duration),
+    ] = None,
+    cron: Annotated[str | None, options.option("--cron", "SPEC", "As '0 9 * * MON'.")] = None,
+    time_zone: Annotated[
+        str | None, options.option("--time-zone", "ZONE", "For --cron. By default, UTC.")
+    ] = None,
+    overlap: Annotated[
+        bool, typer.Option("--overlap", help="Start a run even while the last one goes on.")
+    ] = False,
+    roles: Roles = None,
+    tenant: Tenant = None,
+    file: InputFile = None,
+) -> None:
+    """Start runs on a schedule. An id that exists is replaced."""
+
+    async def act(client: Client) -> None:
+        if (every is None) == (cron is None):
+            raise InvalidInput("give either --every or --cron")
+        times: dict[str, Any] = {"every": every, "cron": cron, "time_zone": time_zone}
+        input = options.read_input(text, file)
+        await client.schedules.set(
+            id, name, input, by=by, roles=roles or (), tenant=tenant, overlap=overlap, **times
+        )
+        say(f"Scheduled {id}. Each run's id is {id}- and its time.")
+
+    with_client(act)
+
+
+def unschedule(id: ScheduleId) -> None:
+    """Delete a schedule. Runs that it has started go on."""
+    with_client(lambda client: client.schedules.delete(id))
+    say(f"Deleted the schedule {id}.")
+
+
+async def _follow(client: Client, run: str, waiting: Coroutine[Any, Any, T]) -> T:
+    """Wait, and name each request that the run stops at, so that it does not seem to hang."""
+    task, told = asyncio.ensure_future(waiting), set()
+    try:
+        while not (await asyncio.wait([task], timeout=0.5))[0]:
+            for request in await client.approvals(run=run):
+                if request.id not in told:
+                    told.add(request.id)
+                    what = f"{request.kind} {request.id} ({request.name})"
+                    complain(f"{what}; see `stateward approvals`", "Waiting")
+        return task.result()
+    finally:
+        task.cancel()
+
+
+def _print_reply(run: str, reply: Any, json: bool) -> None:
+    if json:
+        print_json({"id": run, "reply": reply})
+    else:
+        say(reply if isinstance(reply, str) else layout.whole(reply))
