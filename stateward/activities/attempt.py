@@ -19,7 +19,7 @@ from stateward.core.codec import Unfit
 from stateward.core.effects import Effect
 from stateward.core.failures import Refused, TryAgain
 from stateward.core.parameters import Hook
-from stateward.core.text import describe_error
+from stateward.core.text import describe_error, words
 from stateward.core.values import bounded, digest
 from stateward.core.wire import Progress
 from stateward.ledger import effects, steps
@@ -91,7 +91,7 @@ def as_receipt(value: Any) -> Any:
     try:
         return bounded("the receipt", value)
     except Exception as error:
-        return {"not_stored": str(error), "summary": reprlib.repr(value)}
+        return {"not_stored": words(error), "summary": words(value, reprlib.repr)}
 
 
 def intend(
@@ -99,7 +99,10 @@ def intend(
 ) -> Progress | EffectRow:
     """Commit the intent, if this attempt still holds the lease and the run may still write."""
     lease = tx.get(LeaseRow, target=write.lease)
-    if lease is None or lease.token != token or "withdrawn" in step.memo or "paused" in tx.run.memo:
+    if lease is None or lease.token != token:
+        return AGAIN
+    if "withdrawn" in step.memo or "paused" in tx.run.memo:
+        steps.release(tx, step)
         return AGAIN
     sends, record = step.memo.get("sends", 0), effects.latest(tx, write.slot)
     key = effects.next_key(write.slot, record)
@@ -232,7 +235,7 @@ async def _run(
 
 def _classify(error: BaseException) -> tuple[str, str]:
     if isinstance(error, Refused):
-        return "refused", str(error)
+        return "refused", words(error)
     return "again" if isinstance(error, TryAgain) else "unknown", describe_error(error)
 
 

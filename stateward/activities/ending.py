@@ -20,14 +20,14 @@ _INLINE_OUTPUT = 16 * 1024
 def wind_up(tx: RunTx, table: Table, state: State) -> Progress:
     run = tx.run
     assert state.ending is not None
+    run.memo["ending"] = True
     if busy := steps.open_steps(tx, run.id):
         return Progress(steps=[reference(table, step) for step in busy], leaving=True)
     if "undo_abandoned" in run.memo:
         run.memo["reason"] = run.memo["undo_abandoned"]
         runs.end(tx, "failed")
         return AGAIN
-    asked = run.memo.get("stopping", {}).get("undo")
-    if state.undo if asked is None else asked:
+    if run.memo.get("stopping", {}).get("undo", state.undo):
         made = tx.all(EffectRow, run=run.id, phase="confirmed")
         for record in sorted(made, key=lambda each: -(each.confirmed or 0)):
             effect = table.tools.get(record.effect)

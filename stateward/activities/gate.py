@@ -17,7 +17,7 @@ from stateward.core.tools import Tool
 from stateward.core.values import bounded, changes, digest
 from stateward.core.wire import Progress
 from stateward.ledger import requests, steps
-from stateward.ledger.schema import RequestRow, StepRow
+from stateward.ledger.schema import RequestRow, RunRow, StepRow
 from stateward.ledger.tx import RunTx
 
 Values = Mapping[str, Any]
@@ -54,6 +54,7 @@ def withheld(
 ) -> Progress:
     """The call will not run. For a state that waits on it, that is an answer and no failure."""
     if step.kind == "approval" and cause in ("refused", "rejected", "expired"):
+        _revoke(job, tx, step)
         outcome = "expired" if cause == "expired" else "no"
         answer = {"outcome": outcome, "reason": message, "by": by}
         return job.finish(tx, step, {"value": answer, "cause": cause})
@@ -89,16 +90,22 @@ def subject_digest(effect: Effect[..., Any], frozen: Values, evidence: Any) -> s
 
 async def claim_standing(job: Job, effect: Effect[..., Any], frozen: Any) -> Any:
     """Take up the approval that an earlier state got for this effect. Returns what is to run."""
-    if job.step.kind != "call" or effect.name not in job.run.memo.get("approved", {}):
+    if job.step.kind != "call" or not _standing(job.run, effect.name):
         return frozen
     del job.unsaved["frozen"]
 
     def claim(tx: RunTx, step: StepRow) -> Any:
         if "frozen" not in step.memo:
             steps.remember(tx, step, frozen=frozen)
-            if standing := tx.run.memo["approved"].pop(effect.name, None):
+            held = _standing(tx.run, effect.name)
+            exact = [
+                each for each in held if each["proposed"] == digest(effect.parameters.worth(frozen))
+            ]
+            # With none for these arguments, the recheck of the last sends the run back to review.
+            for standing in (exact or held)[-1:]:
+                tx.run.memo["approved"].remove(standing)
                 steps.remember(tx, step, request=standing["request"], review=standing["review"])
-                if standing["proposed"] == digest(effect.parameters.worth(frozen)):
+                if exact:
                     approved = tx.one(RequestRow, id=standing["request"]).body["arguments"]
                     steps.remember(tx, step, frozen=approved)
         return step.memo["frozen"]
@@ -162,7 +169,12 @@ def _ask(
     query = select(RequestRow).filter_by(run=step.run, name=effect.name)
     earlier = tx.query(RequestRow, query.order_by(RequestRow.opened_at))
     for request in earlier:
-        if step.parent and request.status == "rejected" and request.digest == subject:
+        if (
+            step.parent
+            and request.status == "rejected"
+            and request.body["evidence"] == evidence
+            and effect.identity(request.body["arguments"]) == effect.identity(frozen)
+        ):
             message = f"{_rejection(request)[0]}. Do not propose it again."
             return blocked(job, tx, step, "approval_withheld", "already_rejected", message)
     shown = {"arguments": frozen, "evidence": evidence}
@@ -252,16 +264,38 @@ def _back_to_review(job: Job, tx: RunTx, step: StepRow, problem: str) -> Progres
 def grant(job: Job, tx: RunTx, step: StepRow, effect: Effect[..., Any], reason: str) -> Progress:
     """End a state's wait with a yes, and keep the approval for the state that makes the call."""
     assert job.state.wait is not None
-    approved, by = tx.run.memo.setdefault("approved", {}), None
-    approved.pop(effect.name, None)
+    _revoke(job, tx, step)
+    by = None
     if "request" in step.memo:
         request = tx.one(RequestRow, id=step.memo["request"])
         by = ", ".join(vote["by"] for vote in request.votes)
         reason = request.votes[-1]["reason"] or f"approved by {by}"
-        proposed = digest(effect.parameters.worth(effect.parameters.freeze(step.input)))
-        approved[effect.name] = {
-            "request": request.id,
-            "review": job.state.wait.review,
-            "proposed": proposed,
-        }
+        tx.run.memo["approved"].append(
+            {
+                "effect": effect.name,
+                "state": job.state.name,
+                "request": request.id,
+                "review": job.state.wait.review,
+                "proposed": _proposed(job, step),
+            }
+        )
     return job.finish(tx, step, {"value": {"outcome": "yes", "reason": reason, "by": by}})
+
+
+def _standing(run: RunRow, effect: str) -> list[dict[str, Any]]:
+    return [each for each in run.memo.get("approved", []) if each["effect"] == effect]
+
+
+def _proposed(job: Job, step: StepRow) -> str:
+    parameters = job.table.tools[step.name].parameters
+    return digest(parameters.worth(parameters.freeze(step.input)))
+
+
+def _revoke(job: Job, tx: RunTx, step: StepRow) -> None:
+    """A new answer replaces what this state got before, and any earlier yes to the same call."""
+    same = (step.name, _proposed(job, step))
+    tx.run.memo["approved"] = [
+        each
+        for each in tx.run.memo.get("approved", [])
+        if each["state"] != job.state.name and (each["effect"], each["proposed"]) != same
+    ]

@@ -19,6 +19,7 @@ from stateward.core.failures import TryAgain
 from stateward.core.states import State
 from stateward.core.table import Table
 from stateward.core.text import describe_error, line
+from stateward.core.values import as_text
 from stateward.core.wire import Progress
 from stateward.ledger import letters, steps
 from stateward.ledger.schema import FileRow, RunRow, StepRow
@@ -112,6 +113,10 @@ class Job:
         return Progress(seconds=left + 0.01 if left > 0 else 0.2, note=note)
 
     def finish(self, tx: RunTx, step: StepRow, result: dict[str, Any]) -> Progress:
+        if edit := step.memo.get("edit"):
+            vote, edited = edit["vote"], as_text(step.memo.get("frozen"))
+            told = f"A person ({vote['by']}) edited this call to {edited}. {vote['reason']}"
+            result = result | {"note": f"{told.strip()} {result.get('note', '')}".strip()}
         steps.finish(tx, step, result)
         log.info("step finished", outcome=result.get("cause", "ok"))
         return DONE
@@ -161,7 +166,7 @@ class Job:
 
 
 def asked_wait(error: BaseException) -> float:
-    return error.after.total_seconds() if isinstance(error, TryAgain) and error.after else 0.0
+    return getattr(error, "_seconds", 0.0) if isinstance(error, TryAgain) else 0.0
 
 
 class Stumble(Exception):

@@ -90,12 +90,20 @@ async def run_handler(runtime: Runtime, table: Table, state: State, snapshot: Sn
         ) from None
     recorded = {
         (f"{step.kind}.{step.name}", step.occurrence): Recorded(
-            step.place, step.digest, step.result, step.finished or 0, step.finished_at or 0
+            step.place,
+            step.digest,
+            step.result,
+            step.finished or 0,
+            step.finished_at or 0,
+            step.input
+            if step.kind == "ask" and (step.status != "done" or step.memo.get("turn", 0) > 1)
+            else None,
         )
         for step in snapshot.steps
     }
     replay = Replay(recorded, row.memo["entered_at"])
     result = Pass(Visit(state, replay, Notes.model_validate(stored.get("notes", {}))))
+    result.visit.accepts_change = "accepts_change" in row.memo
     run = Run(row.id, data, row.requester, row.memo["reason"], result.visit)
 
     async def main() -> tuple[Next, dict[str, Any]]:
@@ -121,6 +129,8 @@ async def run_handler(runtime: Runtime, table: Table, state: State, snapshot: Sn
         result.next, result.checkpoint = ended or (None, None)
     except Exception as error:
         result.error = error
+        while isinstance(result.error, ExceptionGroup):
+            result.error = result.error.exceptions[0]
     for wanted in replay.wanted:
         if wanted.kind == "ask":
             runtime.remember_ask(row.id, snapshot.place(wanted), wanted.live)

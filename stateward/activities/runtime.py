@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 import uuid
 from collections import OrderedDict
 from collections.abc import Coroutine
@@ -26,7 +27,7 @@ class Runtime:
         self.gateway = Gateway()
         self.deps: Any = None
         self.resources = AsyncExitStack()
-        self.trusted_from = 0.0
+        self.trusted_from = time.time()
         self.attempts: set[asyncio.Task[Any]] = set()
         self.asks: OrderedDict[tuple[str, str], Any] = OrderedDict()
 

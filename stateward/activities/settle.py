@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from stateward.activities import gate
 from stateward.activities.attempt import Write, as_receipt, attempt, intend, thaw
 from stateward.activities.job import AGAIN, PAUSED, Hold, Job
 from stateward.core import limits
+from stateward.core.failures import Refused
 from stateward.core.values import as_text
 from stateward.core.wire import Progress
 from stateward.ledger import effects, steps
@@ -61,12 +63,6 @@ def answer(job: Job, tx: RunTx, step: StepRow, write: Write, key: str) -> Progre
             "effect", "confirmed", f"already done by {who}", place=step.place, key=key, repeat=True
         )
         tx.set(step, key=key)
-    if edit := step.memo.get("edit"):
-        vote = edit["vote"]
-        notes.append(
-            f"A person ({vote['by']}) edited this call before approving it, and it ran with "
-            f"{as_text(write.frozen)}. {vote['reason']}".strip()
-        )
     return job.finish(tx, step, {"value": receipt, **({"note": " ".join(notes)} if notes else {})})
 
 
@@ -114,9 +110,12 @@ async def _find_out(job: Job, write: Write, record: EffectRow, token: str) -> Pr
     now, quiet, may_resend = await runtime.ledger.read(look)
     if may_resend:
         return await _resend(job, write, record, token)
+    refusal = None
     if write.lookup is not None:
         found = await gate.call_hook(write.effect, write.lookup, write.values(job, record.key))
-        if found is False or (isinstance(found, list | tuple | dict) and not found):
+        if isinstance(found, Refused):
+            refusal, found = str(found), None
+        if isinstance(found, int | float | Sized) and not found:
             raise Hold(
                 "unknown_outcome", f"{write.lookup.name} gave {found!r}; return None for not found"
             )
@@ -133,12 +132,14 @@ async def _find_out(job: Job, write: Write, record: EffectRow, token: str) -> Pr
             seconds=seconds, note=f"an earlier attempt at {write.name} may still be running"
         )
     if write.lookup is None and person is None:
-        return await job.change(lambda tx, step: _ask_a_person(job, tx, step, write, record.key))
+        return await job.change(
+            lambda tx, step: _ask_a_person(job, tx, step, write, record.key, quiet)
+        )
     if person is None and quiet is not None and (left := quiet + write.effect.settle - now) > 0:
         note = f"{write.name} was not found, but may still land"
         return Progress(seconds=min(left + 0.01, max(left / 2, 2)), note=note)
     how = f"{person} says that it did not happen" if person else "the lookup did not find it"
-    return await job.change(lambda tx, step: _absent(tx, record, how, bool(person)))
+    return await job.change(lambda tx, step: _absent(tx, record, how, bool(person), refusal))
 
 
 def _may_resend(job: Job, tx: Tx, step: StepRow, write: Write, record: EffectRow) -> bool:
@@ -188,20 +189,27 @@ def _adopt(tx: RunTx, key: str, receipt: Any) -> EffectRow:
     return record
 
 
-def _absent(tx: RunTx, seen: EffectRow, how: str, by_person: bool) -> EffectRow:
+def _absent(
+    tx: RunTx, seen: EffectRow, how: str, by_person: bool, refusal: str | None
+) -> EffectRow:
     record = tx.one(EffectRow, key=seen.key)
     if record.phase in _IN_DOUBT and len(record.body["tries"]) == len(seen.body["tries"]):
         if record.phase == "sent":
             effects.note(tx, record, "unknown", "an intent with no receipt: its worker was lost")
+        if refusal is not None:
+            how = "the lookup found that the service refused it"
+            tx.set(record, body=record.body | {"refusal": refusal})
         phase = "refused" if "refusal" in record.body else "queued"
         effects.note(tx, record, phase, f"nothing happened: {how}", doubted=not by_person)
     return record
 
 
-def _ask_a_person(job: Job, tx: RunTx, step: StepRow, write: Write, key: str) -> Progress:
+def _ask_a_person(
+    job: Job, tx: RunTx, step: StepRow, write: Write, key: str, quiet: float | None
+) -> Progress:
     record = tx.one(EffectRow, key=key)
     if record.phase not in _IN_DOUBT:
         return AGAIN
     cause = record.body.get("refusal") or record.body.get("error", "its worker was lost")
     problem = f"the outcome of {write.name} is unknown ({cause}), and it has no lookup to settle it"
-    return job.hold(tx, step, "unknown_outcome", problem, retry_resends=True)
+    return job.hold(tx, step, "unknown_outcome", problem, retry_resends=True, eligible_at=quiet)

@@ -8,6 +8,7 @@ from stateward.activities import gate
 from stateward.activities.attempt import Write, attempt, intend
 from stateward.activities.job import AGAIN, PAUSED, Job
 from stateward.activities.settle import answer, settle
+from stateward.core import limits
 from stateward.core.failures import Failure
 from stateward.core.records import UNSETTLED
 from stateward.core.values import digest
@@ -23,7 +24,8 @@ def _decided(step: StepRow, record: EffectRow | None) -> bool:
     """Whether the key's record, and not a gate, says what comes next."""
     if record is None or record.phase == "queued":
         return False
-    return record.phase in (*UNSETTLED, "confirmed") or step.key == record.key
+    ours = (record.key, record.run, record.place) == (step.key, step.run, step.place)
+    return record.phase in (*UNSETTLED, "confirmed") or (ours and record.phase == "refused")
 
 
 async def perform(job: Job, write: Write) -> Progress:
@@ -50,11 +52,15 @@ async def perform(job: Job, write: Write) -> Progress:
         evidence = None if write.undoes else await gate.read_evidence(write.effect, values)
     except Failure as failure:
         return await gate.block(job, failure.kind, str(failure), failure.kind)
+    read_at = job.runtime.ledger.clock.now()
 
     def commit(tx: RunTx, step: StepRow) -> Progress | EffectRow:
         if _decided(step, effects.latest(tx, write.slot)):
             return AGAIN
         if not write.undoes:
+            if write.effect.requirements and tx.now - read_at > limits.EVIDENCE_SECONDS:
+                # The ledger was out, or this worker frozen, since the evidence was read.
+                return AGAIN
             if stale := gate.recheck(job, tx, step, write.effect, write.frozen, evidence):
                 return stale
             if write.effect.requirements:

@@ -127,7 +127,8 @@ class RunHandle:
                 return min(undecided, key=lambda each: each.id in self._seen)
             # Beside a held call, another may be about to ask.
             busy = any(
-                step.kind != "ask" for step in tx.all(StepRow, run=self.id, status="pending")
+                step.kind != "ask" and "queued_since" not in step.memo
+                for step in tx.all(StepRow, run=self.id, status="pending")
             )
             return None if busy else _stopped(tx, row)
 

@@ -19,7 +19,7 @@ from stateward.core.errors import NotCounted, Unreachable
 from stateward.core.records import ENDED, Delivery
 from stateward.core.values import bounded, canonical
 from stateward.ledger import reports, runs, views
-from stateward.ledger.schema import SignalRow
+from stateward.ledger.schema import DefinitionRow, SignalRow
 from stateward.ledger.store import Ledger
 from stateward.ledger.tx import RunTx, Tx
 from stateward.settings import Settings
@@ -86,6 +86,10 @@ class Link:
         except Unreachable as error:
             return str(error)
         polling = await self.ledger.read(lambda tx: views.polling(tx, row.task_queue))
+        if polling and not await self.ledger.read(
+            lambda tx: tx.get(DefinitionRow, name=row.workflow)
+        ):
+            return f"no worker has an agent or machine named {row.workflow}"
         return found or (None if polling else NO_WORKER)
 
     async def watch(self, run: str, look: Callable[[Tx], T | None], seconds: float | None) -> T:
@@ -120,6 +124,8 @@ class Link:
         trust = Trust({key_id(key.public_key()): key.public_key()})
 
         def stage(tx: RunTx) -> SignalRow:
+            if isinstance(payload, Control) and payload.action == "cancel" and _unclaimed(tx):
+                runs.close(tx, "cancelled", by=payload.by, reason=f"cancelled by {payload.by}")
             if _needs_no_workflow(tx, payload):
                 receive(tx, kind.signal, signed, trust, None)
             elif not tx.get(SignalRow, run=run, id=sid):
@@ -196,6 +202,11 @@ def _needs_no_workflow(tx: RunTx, payload: Payload) -> bool:
     except Barred:
         return True
     return tx.run.status in ENDED
+
+
+def _unclaimed(tx: RunTx) -> bool:
+    """No worker has ever known this run's name, so none will take its signals."""
+    return tx.run.visit == 0 and not tx.get(DefinitionRow, name=tx.run.workflow)
 
 
 def _not_sent(tx: RunTx, sid: str) -> None:

@@ -80,7 +80,10 @@ class Effect(Tool[P, R]):
         return function
 
     def lookup(self, function: F) -> F:
-        """Say whether an attempt with an unknown outcome landed: its receipt, or None."""
+        """Say whether an attempt with an unknown outcome landed: its receipt, or None.
+
+        If the service has the key on record as refused, return (do not raise) `Refused(why)`.
+        """
         return self._attach("lookup", function)
 
     def verify(self, function: F) -> F:

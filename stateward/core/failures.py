@@ -52,6 +52,10 @@ class TryAgain(Exception):
     def __init__(self, message: str = "try again", *, after: timedelta | None = None) -> None:
         super().__init__(message)
         self.after = after
+        seconds = after.total_seconds() if isinstance(after, timedelta) else after
+        self._seconds = (
+            min(seconds, 86400.0) if isinstance(seconds, int | float) and seconds > 0 else 0.0
+        )
 
 
 @dataclass(frozen=True)

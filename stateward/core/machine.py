@@ -21,8 +21,15 @@ from stateward.core.waits import waiting
 
 D = TypeVar("D", bound=BaseModel)
 H = TypeVar("H", bound=Handler)
+F = TypeVar("F")
 Routes = Mapping[FailureKind, str | Retry]
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+def _plain(what: str, function: F) -> F:
+    if not callable(function) or inspect.iscoroutinefunction(function):
+        raise DeclarationError(f"{what} must be a plain function of the data, not {function!r}")
+    return function
 
 
 class Machine(Generic[D]):
@@ -90,6 +97,10 @@ class Machine(Generic[D]):
             if isinstance(to, str) or isinstance(sees, str):
                 raise DeclarationError(f"{self.name}.{name}: `to` and `sees` take lists of names")
             self._check_fields(name, *sees)
+            for guard in filter(
+                lambda each: each is not None, to.values() if isinstance(to, Mapping) else ()
+            ):
+                _plain(f"{self.name}.{name}: a guard", guard)
             state = State(
                 name=name,
                 handler=handler,
@@ -208,7 +219,7 @@ class Machine(Generic[D]):
             raise DeclarationError(
                 f"{self.name} is at version {self.version}: no migration to {to}"
             )
-        return lambda function: self._migrations.setdefault(to, function)
+        return lambda function: self._migrations.setdefault(to, _plain("a migration", function))
 
     def _load(self, stored: Any, version: int) -> D:
         if version > self.version:
@@ -225,8 +236,7 @@ class Machine(Generic[D]):
     def _add_wait(
         self, name: str, wait: Wait, subject: Callable[[D], Any], into: str | None, initial: bool
     ) -> None:
-        if not callable(subject):
-            raise DeclarationError(f"{self.name}.{name}: arguments must be a function of the data")
+        _plain(f"{self.name}.{name}: its arguments or question", subject)
         self._check_fields(name, *filter(None, [into]))
         to = dict.fromkeys(filter(None, [wait.yes, wait.no, wait.expired]))
         self._add(State(name=name, handler=waiting(wait, subject, into), to=to, wait=wait), initial)
@@ -247,7 +257,11 @@ class Machine(Generic[D]):
             if not isinstance(route, str | Retry):
                 raise DeclarationError(f"{self.name}: route {kind!r} to a state's name or a Retry")
         # A state that a failure escalates to does not inherit the route to itself.
-        on = {k: r for k, r in on.items() if k in state.on or r != state.name}
+        for kind, route in list(on.items()):
+            if kind not in state.on and route == state.name:
+                del on[kind]
+            elif kind not in state.on and isinstance(route, Retry) and route.then == state.name:
+                on[kind] = replace(route, then=None)
         self._declared[state.name] = replace(state, on=on)
         self._initial = state.name if initial else self._initial
 

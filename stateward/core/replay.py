@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import Any, NoReturn
 
 from stateward.core import limits
@@ -27,6 +28,19 @@ class Recorded:
     result: dict[str, Any] | None
     order: int
     at: float
+    committed: Any = None
+
+    def answers(self, wanted: Wanted) -> bool:
+        """Whether this is that step's record.
+
+        A question, or an agent that has begun to work (`committed` is then its input), keeps its
+        first wording through a deploy, so long as the type of the answer is the same.
+        """
+        if self.digest == wanted.digest or wanted.kind == "question":
+            return True
+        return self.committed is not None and self.committed.get("answer") == wanted.input.get(
+            "answer"
+        )
 
 
 @dataclass(frozen=True)
@@ -108,7 +122,11 @@ class Replay:
         self.now = began
         self.wanted: list[Wanted] = []
         self._recorded = recorded
-        self._counts: Counter[str] = Counter()
+        self.last = ""
+        self._claimed: set[Slot] = set()
+        self._alike: dict[tuple[str, str], list[int]] = {}
+        for (name, occurrence), record in sorted(recorded.items(), key=lambda each: each[0]):
+            self._alike.setdefault((name, record.digest), []).append(occurrence)
         self._answerable: list[tuple[Recorded, asyncio.Future[Recorded]]] = []
         self._loop = _Loop()  # type: ignore[abstract]
         self._stop: Exception | None = None
@@ -117,13 +135,12 @@ class Replay:
     async def step(self, kind: str, name: str, input: Any, live: Any = None) -> Recorded:
         if self._over:
             raise asyncio.CancelledError
-        occurrence = self._counts[f"{kind}.{name}"]
-        self._counts[f"{kind}.{name}"] += 1
-        wanted = Wanted(kind, name, occurrence, input, digest(input), live)
+        asked = digest(input)
+        wanted = Wanted(kind, name, self._occurrence(f"{kind}.{name}", asked), input, asked, live)
         record = self._recorded.get(wanted.slot)
         future = self._loop.create_future()
         # These end the pass from outside, where no `except` in the handler can swallow them.
-        if record is not None and record.digest != wanted.digest:
+        if record is not None and not record.answers(wanted):
             self._stop = self._stop or Diverged(wanted, record.place)
         elif len(self.wanted) >= limits.STEPS_PER_VISIT:
             self._stop = self._stop or RuntimeError(
@@ -137,6 +154,13 @@ class Replay:
         answer: Recorded = await future
         return answer
 
+    def _occurrence(self, name: str, asked: str) -> int:
+        """A step finds its own record first, as sets and `as_completed` start in any order."""
+        candidates = chain(self._alike.get((name, asked), []), count())
+        occurrence = next(each for each in candidates if (name, each) not in self._claimed)
+        self._claimed.add((name, occurrence))
+        return occurrence
+
     def run(self, main: Coroutine[Any, Any, Any]) -> Any:
         """What `main` returns, or None if it is waiting for steps."""
         asyncio._set_running_loop(self._loop)
@@ -146,7 +170,7 @@ class Replay:
             while self._answerable and not task.done() and self._stop is None:
                 self._answerable.sort(key=lambda each: each[0].order)
                 record, future = self._answerable.pop(0)
-                self.now = max(self.now, record.at)
+                self.now, self.last = max(self.now, record.at), record.place
                 if not future.cancelled():
                     future.set_result(record)
                 self._loop.drain()

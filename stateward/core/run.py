@@ -64,8 +64,14 @@ class Visit:
     state: State
     replay: Replay
     notes: Notes
-    entries: list[tuple[str, str, str, dict[str, Any]]] = field(default_factory=list)
+    entries: dict[str, tuple[str, str, str, dict[str, Any]]] = field(default_factory=dict)
+    accepts_change: bool = False
     files: dict[str, bytes] = field(default_factory=dict)
+
+    def log(self, kind: str, outcome: str, summary: str, detail: dict[str, Any]) -> None:
+        """For the journal. The tag is the same on every pass over the same steps."""
+        entry = (kind, outcome, str(summary), detail)
+        self.entries[digest([self.replay.last, entry])[:10]] = entry
 
     async def step(self, kind: str, name: str, input: Any, live: Any = None) -> Any:
         record = await self.replay.step(kind, name, bounded(f"the input of {name}", input), live)
@@ -92,7 +98,7 @@ class Visit:
         )
         kept = [e for e in self.notes.evidence if (e.source, e.arguments) != (source, arguments)]
         self.notes.evidence = [*kept, seen]
-        self.entries.append(("evidence", "complete", f"{source} read", {"digest": seen.digest}))
+        self.log("evidence", "complete", f"{source} read", {"digest": seen.digest})
         return seen
 
 
@@ -165,7 +171,8 @@ class Run(Generic[D]):
             seen = bounded("the data", {name: getattr(self.data, name) for name in fields})
             text += f"\n\nData: {as_text(seen)}"
         codec = agent.output if output is None else None if output is str else Codec(output)
-        answer = await self._visit.step("ask", agent.name, {"text": text}, (agent, codec))
+        asked = {"text": text, "answer": codec and digest(codec.schema)[:8]}
+        answer = await self._visit.step("ask", agent.name, asked, (agent, codec))
         return answer if codec is None else codec.thaw(answer, grown=True)
 
     async def judge(
@@ -185,18 +192,18 @@ class Run(Generic[D]):
         verdict = await self.ask(agent, prompt, output=Verdict)
         cited = [each["name"] for each in shown if each["name"] in verdict.evidence]
         if missing := ", ".join(name for name in names if name not in cited):
-            self._visit.entries.append(("evidence", "missing", missing, {}))
+            self._visit.log("evidence", "missing", missing, {})
             reason = f"the answer ({verdict.outcome}) does not rest on {missing}: {verdict.reason}"
             verdict = Verdict(outcome="needs_review", reason=reason, evidence=cited)
         detail = {"owner": agent.name, "question": question, "evidence": cited}
-        self._visit.entries.append(("decision", verdict.outcome, verdict.reason, detail))
+        self._visit.log("decision", verdict.outcome, verdict.reason, detail)
         return verdict
 
     def decide(self, outcome: Decision, reason: str) -> None:
         """Put on record a decision that the handler made itself."""
         if outcome not in RECORDS["decision"]:
             raise ValueError(f"a decision is one of {RECORDS['decision']}, not {outcome!r}")
-        self._visit.entries.append(("decision", outcome, reason, {}))
+        self._visit.log("decision", outcome, reason, {})
 
     async def sleep(self, until: datetime | timedelta) -> None:
         """Wait for a time, or a length of time, through any restart."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -68,7 +69,10 @@ def check_transition(
         problem = f"{move} is not declared; {state.name} leads to {', '.join(state.to)}"
         raise Blocked("permission_denied", problem, wanted.state)
     guard = state.to[wanted.state]
-    if guard is not None and not guard(run.data):
+    agrees = guard is None or guard(run.data)
+    if inspect.isawaitable(agrees):
+        raise TypeError(f"the guard on {move} must be a plain function, not an async one")
+    if not agrees:
         raise Blocked("validation_failed", f"the guard on {move} said no", wanted.state)
     if target.ending in ("failed", "cancelled"):
         return
@@ -93,7 +97,7 @@ async def refresh(visit: Visit, only: Collection[str] | None = None) -> list[str
             or (only is not None and old.source not in only)
         ):
             continue
-        visit.entries.append(("evidence", "stale", old.source, {"digest": old.digest}))
+        visit.log("evidence", "stale", old.source, {"digest": old.digest})
         new = await visit.observe(old.source, old.arguments, old.max_age, kind="refresh")
         if new.digest != old.digest:
             changed.append(old.source)
@@ -105,11 +109,12 @@ async def stay(run: Run[Any]) -> Next:
     visit, state = run._visit, run._visit.state
     assert state.handler is not None
     changed = [] if state.wait else await refresh(visit)
-    if changed and "external_change" in state.on:
+    if changed and isinstance(state.on.get("external_change"), str):
         raise Failure("external_change", f"{', '.join(changed)} changed since it was last read")
     wanted = await state.handler(run)
     if not isinstance(wanted, Next):
         raise TypeError(f"the handler of {state.name} must return run.go(...), not {wanted!r}")
-    if changed := await refresh(visit, [need.name for need in state.needs]):
+    changed = await refresh(visit, [need.name for need in state.needs])
+    if changed and not visit.accepts_change:
         raise Failure("external_change", f"{', '.join(changed)} changed while {state.name} ran")
     return wanted

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Callable
 from datetime import timedelta
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -46,6 +48,14 @@ def markdown(text: str, length: int = 150) -> str:
     return escaped.encode()[: length + 40].decode(errors="ignore")
 
 
+def words(value: object, how: Callable[[Any], str] = str) -> str:
+    """Text for a user's value or exception, even one whose own `__str__` raises."""
+    try:
+        return clip(how(value), limits.REASON_CHARS)
+    except Exception:
+        return f"<unprintable {type(value).__name__}>"
+
+
 def describe_error(error: BaseException) -> str:
     if isinstance(error, ValidationError):
         problems = [
@@ -53,7 +63,7 @@ def describe_error(error: BaseException) -> str:
             for each in error.errors()[:10]
         ]
         return clip("; ".join(problems), limits.REASON_CHARS)
-    return clip(f"{type(error).__name__}: {error}".removesuffix(": "), limits.REASON_CHARS)
+    return clip(f"{type(error).__name__}: {words(error)}".removesuffix(": "), limits.REASON_CHARS)
 
 
 def check_label(what: str, value: object) -> str:

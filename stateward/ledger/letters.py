@@ -8,6 +8,7 @@ from typing import Any
 from stateward.core import limits
 from stateward.core.text import clip
 from stateward.ledger import steps
+from stateward.ledger.requests import when
 from stateward.ledger.schema import CheckpointRow, EffectRow, LetterRow, RequestRow, StepRow
 from stateward.ledger.tx import RunTx
 
@@ -30,6 +31,7 @@ def open_letter(
     *,
     retry_resends: bool = False,
     eligible_at: float | None = None,
+    observed: Any = None,
     **more: Any,
 ) -> None:
     """Open a letter for a step, or with None for the state's handler. One place has one letter."""
@@ -40,13 +42,15 @@ def open_letter(
             tx.set(record, phase="unknown")
             tx.log("effect", "unknown", record.effect, place=place, key=record.key, error=error)
         known, unknown = _KNOWN[record.phase] if record else ("This step wrote nothing.", None)
+        if retry_resends and eligible_at and eligible_at > tx.now:
+            unknown = f"{unknown} A frozen worker may send until {when(eligible_at):%H:%M:%S} UTC."
         body = {
             "state": run.state,
             "step": step.name if step else run.state,
             "error": clip(error, limits.REASON_CHARS),
             "known": known,
             "unknown": unknown,
-            "evidence": _evidence(tx, step, record),
+            "evidence": _evidence(tx, step, record) | ({"observed": observed} if observed else {}),
             "attempts": len(record.body["tries"]) if record else _failures(step),
             "key": record and record.key,
             "retry_resends": retry_resends,

@@ -106,6 +106,7 @@ def report(tx: Tx, run: str) -> Report:
     checkpoint = tx.one(CheckpointRow, run=run, visit=row.visit).body
     notes = checkpoint.get("notes", {})
     path = select(CheckpointRow.state).where(CheckpointRow.run == run, CheckpointRow.visit > 0)
+    letters = views.letters(tx, LetterRow.run == run)
     asked = views.approvals(tx, RequestRow.run == run)
     questions = [
         each.description for each in asked if (each.kind, each.status) == ("question", "open")
@@ -120,14 +121,26 @@ def report(tx: Tx, run: str) -> Report:
             Waiting(step=step.name, note=step.memo["note"], until=when(step.memo.get("until")))
             for step in steps.open_steps(tx, run)
             if "note" in step.memo
+        ]
+        + [
+            Waiting(step=row.state, note="to retry the state", until=when(at))
+            for at in [row.memo.get("not_before")]
+            if at
         ],
-        evidence=notes.get("evidence", []),
+        evidence=next(
+            (
+                each.evidence["observed"]
+                for each in letters
+                if each.status == "open" and "observed" in each.evidence
+            ),
+            notes.get("evidence", []),
+        ),
         decisions=views.entries(tx, EntryRow.run == run, EntryRow.kind == "decision"),
         open_questions=[*notes.get("open_questions", []), *questions],
         artifacts=notes.get("artifacts", []),
         approvals=sorted(asked, key=lambda each: each.opened_at),
         effects=writes(tx, run),
-        dead_letters=views.letters(tx, LetterRow.run == run),
+        dead_letters=letters,
         spend=spend(tx, EntryRow.run == run),
     )
 

@@ -13,7 +13,15 @@ from stateward.ledger import letters, steps
 from stateward.ledger.schema import CheckpointRow, RunRow
 from stateward.ledger.tx import RunTx, Tx
 
-_OF_ONE_VISIT = ("round", "retries", "route", "not_before", "review")
+_OF_ONE_VISIT = (
+    "round",
+    "retries",
+    "route",
+    "not_before",
+    "review",
+    "journalled",
+    "accepts_change",
+)
 
 
 def create(
@@ -53,6 +61,11 @@ def create(
     return row
 
 
+def last_checkpoint(tx: RunTx) -> dict[str, Any]:
+    last = tx.one(CheckpointRow, run=tx.run.id, visit=tx.run.visit).body
+    return {name: last[name] for name in ("data", "version", "notes") if name in last}
+
+
 def move(
     tx: RunTx,
     state: str,
@@ -65,9 +78,7 @@ def move(
     """Enter a state. With no checkpoint, the data stays as it was on entering the last one."""
     run = tx.run
     assert run.status not in ENDED
-    if checkpoint is None:
-        last = tx.one(CheckpointRow, run=run.id, visit=run.visit).body
-        checkpoint = {name: last[name] for name in ("data", "version", "notes") if name in last}
+    checkpoint = last_checkpoint(tx) if checkpoint is None else checkpoint
     evidence = checkpoint.get("notes", {}).get("evidence", [])
     tx.log(
         "transition",
@@ -93,7 +104,7 @@ def end(tx: RunTx, status: str) -> None:
     tx.run.status, tx.run.ended_at = status, tx.now
 
 
-def stop(tx: RunTx, to: str, *, by: str, reason: str, undo: bool | None) -> None:
+def stop(tx: RunTx, to: str, *, by: str, reason: str, undo: bool) -> None:
     """Cancel or abandon: from this commit on no write begins. The runner then ends the run."""
     tx.run.memo.pop("paused", None)
     tx.run.memo["stopping"] = {"to": to, "by": by, "reason": reason, "undo": undo}
@@ -106,5 +117,9 @@ def close(tx: RunTx, status: str, *, by: str, reason: str) -> None:
     if tx.run.status not in ENDED:
         for step in steps.withdraw(tx, reason):
             letters.orphan(tx, step, reason)
-        move(tx, status, None, by=by, reason=reason)
+        if "ending" in tx.run.memo:
+            tx.run.memo["reason"] = reason
+            steps.close_letters(tx, "")
+        else:
+            move(tx, status, None, by=by, reason=reason)
         end(tx, status)

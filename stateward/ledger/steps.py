@@ -9,7 +9,6 @@ from stateward.ledger.schema import EffectRow, LeaseRow, LetterRow, RequestRow, 
 from stateward.ledger.tx import RunTx, Tx
 
 OPEN = ("pending", "waiting", "held")
-_REDOABLE = ("call", "refresh", "ask")
 
 
 def new(tx: RunTx, place: str, kind: str, name: str, **fields: Any) -> StepRow:
@@ -103,7 +102,9 @@ def restatus(tx: RunTx) -> None:
         run.status = "held"
     elif "paused" in run.memo:
         run.status = "paused"
-    elif "stopping" not in run.memo and tx.get(StepRow, run=run.id, status="waiting"):
+    elif "stopping" not in run.memo and (
+        "not_before" in run.memo or tx.get(StepRow, run=run.id, status="waiting")
+    ):
         run.status = "waiting"
     else:
         run.status = "running" if run.visit else "queued"
@@ -129,45 +130,6 @@ def withdraw(tx: RunTx, reason: str, only: str | None = None) -> list[StepRow]:
 
 def _confirmed(tx: Tx, step: StepRow) -> bool:
     return step.key is not None and tx.one(EffectRow, key=step.key).phase == "confirmed"
-
-
-def rewind(tx: RunTx, culprit: str | None) -> None:
-    """Make the state's handler start afresh from the last step that cannot be taken back.
-
-    Whatever finished before a write, a wait or an open step began is kept, since that step's
-    input may rest on it. `culprit`, the step that failed or diverged, is done again if it can be.
-    """
-    run = tx.run
-    steps = [step for step in tx.all(StepRow, run=run.id, visit=run.visit) if not step.void]
-    wrote = {
-        step.parent or step.place
-        for step in steps
-        if step.key and tx.one(EffectRow, key=step.key).phase not in ("queued", "refused")
-    }
-    own = [step for step in steps if not step.parent]
-    for step in own:
-        if step.place == culprit and step.status != "done" and culprit not in wrote:
-            withdraw(tx, "the handler changed", only=culprit)
-            step.status = "done"
-        elif step.place == culprit and step.kind == "ask" and step.cause:
-            # An agent that got no answer goes on from where it was, with its transcript.
-            tx.set(step, status="pending", result=None, cause=None, finished=None)
-            fresh_budget(tx, step)
-    kept = [
-        step
-        for step in own
-        if step.place in wrote
-        or step.status != "done"
-        or (step.kind not in _REDOABLE and step.place != culprit)
-    ]
-    anchor = max((step.created for step in kept), default=0)
-    for step in own:
-        if step not in kept and (step.place == culprit or (step.finished or 0) > anchor):
-            tx.set(step, void=True)
-    run.memo["round"] = run.memo.get("round", 0) + 1
-    run.memo.pop("unattended", None)
-    if all(step.void for step in own):
-        run.memo["entered_at"] = tx.now
 
 
 def fresh_budget(tx: Tx, step: StepRow) -> None:

@@ -57,8 +57,9 @@ def messages(rows: list[Any]) -> list[Message]:
 def result(row: Any) -> ToolResult:
     if row.result is None:
         return ToolResult(row.name, "(no result yet)")
-    if "error" in row.result:
-        text = row.result["error"]
-        return ToolResult(row.name, text if text.startswith("Error") else f"Error: {text}", True)
-    text = as_text(row.result["value"])
-    return ToolResult(row.name, f"{row.result['note']}\n{text}" if "note" in row.result else text)
+    failed = "error" in row.result
+    text = row.result["error"] if failed else as_text(row.result["value"])
+    text = f"Error: {text}" if failed and not text.startswith("Error") else text
+    return ToolResult(
+        row.name, f"{row.result['note']}\n{text}" if "note" in row.result else text, failed
+    )

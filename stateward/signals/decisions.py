@@ -78,6 +78,7 @@ def _edit(tx: RunTx, step: StepRow, row: RequestRow, table: Table | None, cast: 
         frozen = tool.parameters.freeze(step.memo.get("raw", step.input) | cast["value"])
     except Unfit as error:
         raise Barred("invalid", f"the edited arguments do not fit: {error}") from None
+    tx.set(step, key=None)
     as_typed = tool.parameters.worth(typed) == tool.parameters.worth(frozen)
     steps.remember(
         tx,
@@ -85,5 +86,6 @@ def _edit(tx: RunTx, step: StepRow, row: RequestRow, table: Table | None, cast: 
         raw=step.memo.get("raw", step.input) | cast["value"],
         frozen=frozen,
         request=None,
+        slot=None,
         edit={"vote": cast, "carries": as_typed, "request": row.id},
     )

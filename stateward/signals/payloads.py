@@ -41,7 +41,7 @@ class Payload(BaseModel):
         return ""
 
     @classmethod
-    def of(cls, **fields: Any) -> Any:
+    def of(cls, /, **fields: Any) -> Any:
         try:
             return cls(**fields)
         except ValidationError as error:

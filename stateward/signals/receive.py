@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from sqlalchemy.exc import SQLAlchemyError
 
 from stateward.core.errors import InvalidInput
 from stateward.core.table import Table
-from stateward.core.text import line
+from stateward.core.text import describe_error, line
 from stateward.core.values import bounded
 from stateward.ledger.schema import RequestRow, SignalRow
 from stateward.ledger.tx import RunTx
@@ -54,6 +55,12 @@ def receive(tx: RunTx, signal: str, raw: Any, trust: Trust, table: Table | None)
         status, answer, wake = _act(tx, payload, table)
     except Barred as barred:
         status, answer, wake = "refused", {"code": barred.code, "detail": str(barred)}, []
+    except SQLAlchemyError:
+        raise
+    except Exception as error:
+        # A user's validator raised. Values are validated before anything is changed, and a signal
+        # that is never answered would block all those behind it.
+        status, answer, wake = "refused", {"code": "invalid", "detail": describe_error(error)}, []
     if row.status != status:
         _journal(tx, signal, payload, status, answer)
     # What a stranger sent is not kept: it could be anything, a secret included.

@@ -7,6 +7,7 @@ from stateward.core.records import ENDED
 from stateward.core.table import Table
 from stateward.core.text import same_person
 from stateward.ledger import effects, runs, steps
+from stateward.ledger.rewind import rewind
 from stateward.ledger.schema import EffectRow, LeaseRow, LetterRow, RunRow, StepRow
 from stateward.ledger.tx import RunTx, Tx
 from stateward.signals.payloads import Barred, Control, Repair
@@ -45,15 +46,20 @@ def repair(tx: RunTx, order: Repair, table: Table | None) -> tuple[str, list[str
         reason = f"abandoned by {order.by}: {order.reason or letter.body['error']}"
         if step is not None:
             steps.finish(tx, step, steps.failed("refused", "abandoned", reason))
-        runs.stop(tx, "failed", by=order.by, reason=reason, undo=order.undo)
+        runs.stop(tx, "failed", by=order.by, reason=reason, undo=_undo(order, table, "failed"))
         if step is not None and step.kind == "undo":
             tx.run.memo["undo_abandoned"] = reason
     elif live and step is None:
-        steps.rewind(tx, letter.body.get("culprit"))
+        rewind(tx, letter.body.get("culprit"), letter.error_class, at=tx.now, by_person=True)
         tx.run.memo.pop("retries", None)
+        tx.run.memo.pop("unattended", None)
     elif live and step is not None:
         _resume(tx, step, letter, order)
     return f"{letter.id}: {order.action} by {order.by}", EVERYTHING
+
+
+def _undo(order: Repair | Control, table: Table | None, to: str) -> bool:
+    return bool(table and table.states[to].undo) if order.undo is None else order.undo
 
 
 def _resume(tx: RunTx, step: StepRow, letter: LetterRow, order: Repair) -> None:
@@ -63,7 +69,7 @@ def _resume(tx: RunTx, step: StepRow, letter: LetterRow, order: Repair) -> None:
         tx.set(step, key=None)
     if record is not None and order.action == "retry" and letter.body["retry_resends"]:
         steps.remember(tx, step, absent={"by": order.by, "tries": len(record.body["tries"])})
-    eligible = letter.body["next_eligible_at"]
+    eligible = letter.body["next_eligible_at"] if order.action == "retry" else 0
     steps.mark(tx, step, "pending", not_before=eligible if eligible > tx.now else None)
 
 
@@ -96,7 +102,9 @@ def control(tx: RunTx, order: Control, table: Table | None) -> tuple[str, list[s
         raise Barred("ended", f"the run has {'ended' if run.status in ENDED else 'begun to end'}")
     if action == "cancel":
         reason = f"cancelled by {order.by}" + (f": {order.reason}" if order.reason else "")
-        runs.stop(tx, "cancelled", by=order.by, reason=reason, undo=order.undo)
+        runs.stop(
+            tx, "cancelled", by=order.by, reason=reason, undo=_undo(order, table, "cancelled")
+        )
         return reason, EVERYTHING
     if (action == "pause") == ("paused" in run.memo):
         return f"the run was {'already' if action == 'pause' else 'not'} paused", []

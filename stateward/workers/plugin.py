@@ -64,7 +64,7 @@ class Plugin(SimplePlugin):
         public_keys(self._settings)
         async with AsyncExitStack() as stack:
             runtime = self._runtime = await asyncio.to_thread(self._make_runtime)
-            stack.push_async_callback(asyncio.to_thread, runtime.ledger.close)
+            stack.push_async_callback(_close_ledger, runtime)
             stack.push_async_callback(runtime.gateway.aclose)
             for model in _hosted_models(self._app)[:1]:
                 # The price list takes half a second to load; not while a transaction waits for it.
@@ -77,6 +77,12 @@ class Plugin(SimplePlugin):
             )
             stack.callback(sweep.cancel)
             yield
+
+
+async def _close_ledger(runtime: Runtime) -> None:
+    """It stays open for an attempt that outlasts the worker, whose receipt is still wanted."""
+    if not runtime.attempts:
+        await asyncio.to_thread(runtime.ledger.close)
 
 
 def _hosted_models(app: App) -> list[str]:

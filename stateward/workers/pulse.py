@@ -46,7 +46,11 @@ async def pulse(runtime: Runtime, task_queue: str) -> AsyncIterator[None]:
 
     def keep_beating() -> None:
         last = time.time()
-        while not stop.wait(PULSE_SECONDS):
+        # A body that outlasts the drain keeps the pulse going for as long as the process lives.
+        while True:
+            time.sleep(PULSE_SECONDS)
+            if stop.is_set() and not runtime.attempts:
+                return
             try:
                 ledger.transact(beat, write=True)
             except SQLAlchemyError:
@@ -56,8 +60,7 @@ async def pulse(runtime: Runtime, task_queue: str) -> AsyncIterator[None]:
             last = time.time()
 
     await ledger.write(announce)
-    thread = threading.Thread(target=keep_beating, name="pulse", daemon=True)
-    thread.start()
+    threading.Thread(target=keep_beating, name="pulse", daemon=True).start()
     try:
         yield
     finally:
@@ -65,7 +68,6 @@ async def pulse(runtime: Runtime, task_queue: str) -> AsyncIterator[None]:
         if runtime.attempts:
             await asyncio.wait(runtime.attempts, timeout=runtime.settings.drain_seconds)
         stop.set()
-        await asyncio.to_thread(thread.join)
         # If this fails, the stopped pulse says the same a few seconds later.
         with suppress(SQLAlchemyError):
             await asyncio.to_thread(ledger.transact, beat, write=True)

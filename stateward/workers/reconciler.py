@@ -1,4 +1,4 @@
-"""Finishes half-made starts, and closes the runs of terminated workflows, which run no code."""
+"""Finishes what a client left half made, and closes the runs of terminated workflows."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from datetime import UTC, datetime, timedelta
 import structlog
 from sqlalchemy import select
 from temporalio.client import Client
+from temporalio.service import RPCError
 
 from stateward import reconcile
 from stateward.core.errors import Conflict
 from stateward.core.records import ENDED
 from stateward.core.text import describe_error
-from stateward.ledger.schema import RunRow
+from stateward.ledger.schema import DefinitionRow, RunRow, SignalRow
 from stateward.ledger.store import Ledger
 from stateward.ledger.tx import Tx
 
@@ -27,10 +28,12 @@ _OVERLAP = timedelta(minutes=5)
 
 async def keep_reconciling(temporal: Client, ledger: Ledger, task_queue: str) -> None:
     since = None
+    delivered: set[tuple[str, str]] = set()
     while True:
         began = datetime.now(UTC)
         try:
             await _finish_starts(temporal, ledger, task_queue)
+            await _deliver_signals(temporal, ledger, task_queue, delivered)
             await _close_terminated(temporal, ledger, task_queue, since)
             since = began - _OVERLAP
         except Exception as error:
@@ -42,11 +45,37 @@ async def _finish_starts(temporal: Client, ledger: Ledger, task_queue: str) -> N
     def oldest(tx: Tx) -> list[RunRow]:
         query = select(RunRow).filter_by(status="queued", task_queue=task_queue)
         query = query.where(RunRow.created_at < tx.now - _HALF_MADE_SECONDS)
+        query = query.where(RunRow.workflow.in_(select(DefinitionRow.name)))
         return tx.query(RunRow, query.order_by(RunRow.created_at).limit(20))
 
     for run in await ledger.read(oldest):
         with suppress(Conflict):
             await reconcile.launch(temporal, ledger, run)
+
+
+async def _deliver_signals(
+    temporal: Client, ledger: Ledger, task_queue: str, delivered: set[tuple[str, str]]
+) -> None:
+    """Send, once, what a client recorded and may have died before sending. A repeat is harmless."""
+
+    def stuck(tx: Tx) -> list[SignalRow]:
+        query = (
+            select(SignalRow).filter_by(status="queued").join(RunRow, RunRow.id == SignalRow.run)
+        )
+        query = query.where(RunRow.task_queue == task_queue, RunRow.ended_at.is_(None))
+        return [
+            row
+            for row in tx.query(SignalRow, query)
+            if row.payload["at"] < tx.now - _HALF_MADE_SECONDS
+        ]
+
+    rows = await ledger.read(stuck)
+    delivered &= {(row.run, row.id) for row in rows}
+    for row in [row for row in rows if (row.run, row.id) not in delivered][:20]:
+        with suppress(RPCError):
+            handle = temporal.get_workflow_handle(row.run)
+            await handle.signal(row.kind, {"stored": row.id}, rpc_timeout=reconcile.RPC_TIMEOUT)
+            delivered.add((row.run, row.id))
 
 
 async def _close_terminated(
