@@ -1,0 +1,1 @@
+"""Measurements of Stateward. Each is run by hand, as `python -m benchmarks.NAME`."""

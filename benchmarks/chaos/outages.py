@@ -1,0 +1,120 @@
+"""Taking the ledger and the Temporal server away for a while."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import (
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    suppress,
+)
+
+from pydantic import SecretStr
+
+from stateward import InvalidInput, Settings, StatewardError
+from stateward.ledger.store import ledger_url
+from stateward.workers.embedded import EmbeddedServer, embedded_server
+
+Outage = Callable[[float], Awaitable[None]]
+_PORTS = {"postgresql": 5432, "mysql": 3306, "mariadb": 3306}
+
+
+@asynccontextmanager
+async def killable_server(settings: Settings) -> AsyncIterator[tuple[str, Outage]]:
+    """The embedded server's address, and a way to SIGKILL it and start it again."""
+    async with AsyncExitStack() as stack:
+
+        async def start() -> EmbeddedServer:
+            starting = embedded_server(settings, ui=False, usual_ports=False)
+            return await stack.enter_async_context(starting)
+
+        async def outage(seconds: float) -> None:
+            nonlocal server
+            os.kill(server.pid, signal.SIGKILL)
+            await stack.aclose()
+            await asyncio.sleep(seconds)
+            server = await start()
+            if server.address != address:
+                raise StatewardError(f"Another program took {address} while the server was down.")
+
+        server = await start()
+        address = server.address
+        yield address, outage
+
+
+@asynccontextmanager
+async def breakable_ledger(settings: Settings) -> AsyncIterator[tuple[Settings, Outage]]:
+    """The settings to use, and a way to make their ledger unavailable.
+
+    SQLite's write lock is held. A database server is left alone: it is reached through a relay,
+    which cuts every connection and refuses new ones.
+    """
+    url = ledger_url(settings)
+    if url.get_backend_name() == "sqlite":
+        yield settings, lambda seconds: asyncio.to_thread(_keep_locked, settings, seconds)
+        return
+    port = url.port or _PORTS.get(url.get_backend_name())
+    if not url.host or not port:
+        raise InvalidInput("STATEWARD_DATABASE_URL must name a host and port, to relay it")
+    relay = _Relay(url.host, port)
+    server = await asyncio.start_server(relay.serve, "127.0.0.1", 0)
+    relayed = url.set(host="127.0.0.1", port=server.sockets[0].getsockname()[1])
+    secret = SecretStr(relayed.render_as_string(hide_password=False))
+    with closing(server), closing(relay):
+        yield settings.model_copy(update={"database_url": secret}), relay.outage
+
+
+@contextmanager
+def write_lock(settings: Settings) -> Iterator[None]:
+    """Hold SQLite's one write lock. A database server has no such lock, so it is skipped."""
+    url = ledger_url(settings)
+    with ExitStack() as stack:
+        if url.get_backend_name() == "sqlite":
+            database = sqlite3.connect(str(url.database), timeout=120, isolation_level=None)
+            stack.enter_context(closing(database)).execute("BEGIN IMMEDIATE")
+        yield
+
+
+def _keep_locked(settings: Settings, seconds: float) -> None:
+    with write_lock(settings):
+        time.sleep(seconds)
+
+
+class _Relay:
+    def __init__(self, host: str, port: int) -> None:
+        self._host, self._port, self._down = host, port, False
+        self._writers: set[asyncio.StreamWriter] = set()
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError):
+            if not self._down:
+                far_reader, far_writer = await asyncio.open_connection(self._host, self._port)
+                await asyncio.gather(self._copy(reader, far_writer), self._copy(far_reader, writer))
+
+    async def _copy(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._writers.add(writer)
+        with closing(writer), suppress(OSError):
+            while not self._down and (data := await reader.read(65536)):
+                writer.write(data)
+                await writer.drain()
+        self._writers.discard(writer)
+
+    async def outage(self, seconds: float) -> None:
+        self.close()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            self._down = False
+
+    def close(self) -> None:
+        self._down = True
+        for writer in list(self._writers):
+            writer.transport.abort()

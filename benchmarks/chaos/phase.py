@@ -1,0 +1,113 @@
+"""One phase: a server, a ledger, a bank and workers of its own, from the first run to the audit."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from pydantic import SecretStr
+from temporalio.client import Client as Temporal
+
+from benchmarks.chaos.app import NAME, chaos_app
+from benchmarks.chaos.audit import Report, Story, audit
+from benchmarks.chaos.bank import Bank
+from benchmarks.chaos.faults import Faults
+from benchmarks.chaos.outages import breakable_ledger, killable_server
+from benchmarks.chaos.people import People, insist
+from benchmarks.chaos.plan import SETTLE_SECONDS, Plan
+from examples.retail.fleet import Fleet
+from stateward import Client, connect
+from stateward.core.records import ENDED
+from stateward.testing.environment import isolated_settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    home: Path
+    database_url: SecretStr | None
+    workers: int
+    in_flight: int
+    seconds: float
+
+
+async def run_phase(plans: Sequence[Plan], setup: Setup, say: Callable[[str], None]) -> Report:
+    stories, began = [Story(plan) for plan in plans], time.monotonic()
+    queue = f"chaos-{uuid.uuid4().hex[:12]}"
+    direct = isolated_settings(setup.home, database_url=setup.database_url, task_queue=queue)
+    async with AsyncExitStack() as stack:
+        settings, ledger_outage = await stack.enter_async_context(breakable_ledger(direct))
+        address, server_kill = await stack.enter_async_context(killable_server(settings))
+        temporal = await Temporal.connect(address)
+        client = await stack.enter_async_context(connect(temporal, settings=settings))
+        bank = stack.enter_context(Bank())
+        app = partial(chaos_app, bank.url)
+        fleet = stack.enter_context(Fleet(app, address, settings, size=setup.workers))
+        outages = {"ledger_outage": ledger_outage, "server_kill": server_kill}
+        faults = Faults(plans, fleet, settings, outages)
+        bank.reached = faults.at_the_bank
+        people = People(client, temporal, settings, bank)
+
+        async def watch() -> None:
+            said = began
+            while True:
+                await asyncio.sleep(0.4)
+                fleet.tend()
+                await _refresh(client, stories, setup.in_flight)
+                if time.monotonic() - said > 10:
+                    said, ended = time.monotonic(), sum(each.status in ENDED for each in stories)
+                    counts = f"{ended}/{len(stories)} runs, {len(faults.kills)} kills"
+                    say(f"{said - began:5.0f} s  {counts}")
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(setup.seconds), asyncio.TaskGroup() as group:
+                watcher = group.create_task(watch())
+                while await insist(client.workers) < setup.workers:
+                    await asyncio.sleep(0.2)
+                await _play(stories, people, faults, setup.in_flight)
+                # A thawed worker or a late request may yet write, and the audit must see that.
+                while faults.frozen or any(each.closed == math.inf for each in bank.log()):
+                    await asyncio.sleep(0.2)
+                await asyncio.sleep(SETTLE_SECONDS)
+                watcher.cancel()
+        by_id = {story.plan.id: story for story in stories}
+        for letter in await client.dead_letters(workflow=NAME):
+            if story := by_id.get(letter.run):
+                story.open_letters.append(letter.error_class)
+                story.letters[letter.id] = letter.error_class
+    return replace(
+        audit(stories, bank.log(), faults.kills),
+        faults=dict(sorted(faults.made.items())) | {"worker_exited_by_itself": fleet.crashes},
+        longest_freeze=round(faults.longest_freeze, 1),
+        seconds=round(time.monotonic() - began),
+    )
+
+
+async def _play(stories: Sequence[Story], people: People, faults: Faults, in_flight: int) -> None:
+    places = asyncio.Semaphore(in_flight)
+    async with asyncio.TaskGroup() as group:
+        for story in stories:
+            await places.acquire()
+            story.status = "queued"
+            group.create_task(people.see_through(story)).add_done_callback(
+                lambda _: places.release()
+            )
+            group.create_task(faults.at_the_start(story.plan))
+
+
+async def _refresh(client: Client, stories: Sequence[Story], in_flight: int) -> None:
+    """One read for all runs. If each polled for itself, the harness would starve the workers."""
+    started = [story for story in stories if story.status != "unstarted"]
+    live = {story.plan.id: story for story in started if story.status not in ENDED}
+    oldest = next((n for n, story in enumerate(started) if story.plan.id in live), len(started))
+    # A start that met an outage is recorded out of turn, so look a little further back.
+    limit = len(started) - oldest + 2 * in_flight
+    for run in await insist(lambda: client.runs(workflow=NAME, limit=limit)):
+        if run.id in live:
+            live[run.id].status = run.status

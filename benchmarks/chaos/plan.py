@@ -1,0 +1,111 @@
+"""What the seed decides: each run's effect, its verdict, and the faults that it meets."""
+
+from __future__ import annotations
+
+import itertools
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
+
+TIMEOUT_SECONDS = 5
+SETTLE_SECONDS = 10
+# Long enough for another worker, or the operator, to give the attempt up and send it again.
+LONG_FREEZE_SECONDS = 40
+
+# Each table gives shares of the runs. The rest get the default that `plans` names.
+_SAFEGUARDS = {"dedupe": 0.25, "neither": 0.15}
+_NOISE = {"repeat": 0.1, "contrary": 0.1, "race": 0.1, "barred": 0.1}
+_AT_THE_BANK = {
+    "kill_before_send": 0.01,
+    "kill_and_lose_request": 0.015,
+    "kill_and_land_late": 0.015,
+    "kill_after_commit": 0.03,
+    "freeze_before_send": 0.005,
+    "freeze_after_commit": 0.005,
+    "lost_request": 0.03,
+    "lost_response": 0.06,
+    "late_request": 0.02,
+    "late_response": 0.03,
+}
+_AT_THE_START = {"kill": 0.065, "freeze": 0.01, "server_kill": 0.004, "ledger_outage": 0.004}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """One run, which asks for one payment.
+
+    Attributes:
+        id: The run's id, and the order that it pays.
+        safeguard: What the effect has: "lookup", "dedupe" or "neither".
+        body: "async" or "sync". A sync body's thread cannot be cancelled.
+        noise: What is sent besides the reviewer's one verdict.
+        at_the_bank: The fault that its first attempt meets.
+        at_the_start: A fault for the whole system, set off when this run starts.
+        seconds: How long its freeze, outage or lateness lasts.
+        luck: Picks the victim of a fault that is aimed at no worker in particular.
+    """
+
+    id: str
+    amount: int
+    safeguard: str
+    body: str
+    verdict: str = "approve"
+    noise: str | None = None
+    at_the_bank: str | None = None
+    at_the_start: str | None = None
+    seconds: float = 0
+    luck: int = 0
+
+
+def plans(count: int, seed: int, prefix: str) -> list[Plan]:
+    """Every freeze, outage and lateness here is shorter than `settle`."""
+    rng = random.Random(seed)
+
+    def deal(shares: Mapping[str, float], default: T) -> list[str | T]:
+        # Dealt and not drawn, so that no seed falls short of kills.
+        cards = [
+            name for name, share in shares.items() for _ in range(max(round(count * share), 1))
+        ]
+        deck: list[str | T] = [*cards, *[default] * (count - len(cards))]
+        return rng.sample(deck, count)
+
+    safeguards, noises = deal(_SAFEGUARDS, "lookup"), deal(_NOISE, None)
+    at_the_bank, at_the_start = deal(_AT_THE_BANK, None), deal(_AT_THE_START, None)
+    return [
+        Plan(
+            id=f"{prefix}-{n}",
+            amount=rng.randrange(1, 100_000),
+            safeguard=safeguards[n],
+            body=rng.choice(["async", "sync"]),
+            verdict="reject" if rng.random() < 0.2 and not at_the_bank[n] else "approve",
+            noise=noises[n],
+            at_the_bank=at_the_bank[n],
+            at_the_start=at_the_start[n],
+            seconds=rng.uniform(0.1, 0.8) * SETTLE_SECONDS,
+            luck=rng.randrange(1_000_000),
+        )
+        for n in range(count)
+    ]
+
+
+def long_freezes(prefix: str) -> list[Plan]:
+    """Every kind of effect, frozen past `settle` just before its send and just after."""
+    cases = itertools.product(
+        ["freeze_before_send", "freeze_after_commit"],
+        ["sync", "async"],
+        ["lookup", "dedupe", "neither"],
+    )
+    return [
+        Plan(
+            id=f"{prefix}-frozen-{n}",
+            amount=n + 1,
+            safeguard=safeguard,
+            body=body,
+            at_the_bank=fault,
+            seconds=LONG_FREEZE_SECONDS,
+        )
+        for n, (fault, body, safeguard) in enumerate(cases)
+    ]
