@@ -18,6 +18,9 @@ import typer
 from stateward.cli.shared import complain
 from stateward.core.errors import StatewardError
 
+# The order of `--help`. Any other module follows these.
+_FIRST = ("demo", "serving", "starting", "reading", "why", "deciding", "steering", "repairing")
+
 
 def build() -> typer.Typer:
     app = typer.Typer(
@@ -31,8 +34,8 @@ def build() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_options)
-    for found in pkgutil.iter_modules(__path__):
-        module = importlib.import_module(f"{__name__}.{found.name}")
+    for name in dict.fromkeys([*_FIRST, *(each.name for each in pkgutil.iter_modules(__path__))]):
+        module = importlib.import_module(f"{__name__}.{name}")
         if hasattr(module, "register"):
             module.register(app)
     return app

@@ -126,12 +126,13 @@ def present(request: Request) -> None:
             ("Changed", "\n".join(changes)),
             ("Asked by", ", ".join(request.requesters)),
             ("Tenant", request.tenant),
-            ("Decided by", who),
-            ("Approved by", ", ".join(vote.by for vote in request.votes)),
+            ("Who decides", who),
+            ("Yes so far", ", ".join(vote.by for vote in request.votes)),
             ("Queued from", ", ".join(request.queued)),
             ("On yes", request.on_yes),
             ("On no", request.on_no),
-            ("Expires", f"{moment(request.deadline)}; then {request.on_timeout}"),
+            ("Expires", moment(request.deadline)),
+            ("On expiry", request.on_timeout),
         ]
     )
 

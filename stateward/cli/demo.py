@@ -83,6 +83,7 @@ async def _tell(client: Client, bank: Bank, worker: Worker) -> None:
             _scene(f"The bank has paid ${bank.refunds[0]['amount']}, but has not yet answered.")
             say("Killed the worker with SIGKILL. It never saw the receipt.")
             say(f"Starting another worker (pid {worker.start()}). A plain retry would pay again.")
+            say("In some seconds Temporal notices the death, and the new worker asks the bank.")
         for request in await client.approvals():
             if not request.queued:
                 await _decide(request)

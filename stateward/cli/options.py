@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import sys
+from contextlib import nullcontext
 from datetime import timedelta
 from typing import Annotated, Any
 
@@ -63,15 +65,15 @@ def given(text: str | None, file: str | None) -> str | None:
     if text is not None:
         raise InvalidInput("give the input either as an argument or with --input-file, not both")
     try:
-        with typer.open_file(file, encoding="utf-8-sig") as stream:
-            read = str(stream.read(limits.VALUE_BYTES + 1))
+        with nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as stream:
+            read = stream.read(limits.VALUE_BYTES + 1)
+        if len(read) > limits.VALUE_BYTES:
+            raise InvalidInput(f"{file} is over the limit of {limits.VALUE_BYTES:,} bytes")
+        return read.decode("utf-8-sig").replace("\r\n", "\n").rstrip("\n")
     except OSError as error:
         raise InvalidInput(f"cannot read {file}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InvalidInput(f"{file} is not UTF-8 text; save it as UTF-8") from None
-    if len(read) > limits.VALUE_BYTES:
-        raise InvalidInput(f"{file} is over the limit of {limits.VALUE_BYTES:,} bytes")
-    return read.rstrip("\n")
 
 
 def read_input(text: str | None, file: str | None) -> Any:

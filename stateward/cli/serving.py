@@ -3,55 +3,99 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import AsyncExitStack, suppress
 from typing import Annotated
 
 import typer
 
-from stateward import Agent, App, InvalidInput, Settings, serve
-from stateward.cli.shared import complain, load_app, on_stop, run, say
+from stateward import Agent, App, InvalidInput, Settings, StatewardError, serve
+from stateward.cli import layout
+from stateward.cli.loading import explain
+from stateward.cli.options import option
+from stateward.cli.shared import complain, load_app, on_stop, reporting, run, say
+from stateward.connection import connect_temporal, is_configured
 from stateward.models import check_credentials
+from stateward.workers.embedded import embedded_server
 from stateward.workers.logs import configure_logs
 
 _APP = "Your app. MODULE is found from the current folder."
 
 
 def register(app: typer.Typer) -> None:
+    app.command()(dev)
     app.command()(worker)
+
+
+def dev(
+    target: Annotated[str | None, typer.Argument(metavar="[MODULE:app]", help=_APP)] = None,
+    port: Annotated[
+        int | None,
+        option("--port", "N", "The console's. By default, a free one.", min=0, max=65535),
+    ] = None,
+) -> None:
+    """Run the embedded Temporal server, the console and a worker."""
+    run(_dev(*_prepare(target), port))
 
 
 def worker(target: Annotated[str, typer.Argument(metavar="MODULE:app", help=_APP)]) -> None:
     """Run a worker until Ctrl-C or SIGTERM."""
-    run(_work(target))
+    run(_work(*_prepare(target)))
 
 
-async def _work(target: str) -> None:
-    settings = Settings.load()
+def _prepare(target: str | None) -> tuple[App | None, Settings]:
+    with reporting():
+        # The app comes first, since it may load variables from a file of its own.
+        app = None if target is None else load_app(target)
+        settings = Settings.load()
     configure_logs(settings)
-    app = load_app(target)
-    _check_models(app)
-    async with serve(app, settings=settings):
-        await _until_stopped(_polling(app, settings))
+    for problem in _unusable_models(app) if app else []:
+        complain(f"{problem} A run that has no other model will be held.", "Warning")
+    return app, settings
 
 
-def _check_models(app: App) -> None:
-    problems = {}
+def _unusable_models(app: App) -> list[str]:
+    problems = []
     for member in app.members:
         for model in member.models if isinstance(member, Agent) else []:
             try:
                 check_credentials(model)
             except InvalidInput as error:
-                problems[str(error)] = None
-    for problem in problems:
-        complain(f"{problem} A run that has no other model will be held.", "Warning")
+                problems.append(str(error))
+    return list(dict.fromkeys(problems))
 
 
-def _polling(app: App, settings: Settings) -> str:
-    names = ", ".join(member.name for member in app.members)
-    return f"Worker is polling the task queue {settings.task_queue} for: {names}"
+async def _dev(app: App | None, settings: Settings, port: int | None) -> None:
+    from stateward.console import serve_console
+
+    async with AsyncExitStack() as stack:
+        ui = None
+        if not is_configured():
+            ui = (await stack.enter_async_context(embedded_server(settings))).ui_url
+        address = (await connect_temporal(settings)).service_client.config.target_host
+        link = await stack.enter_async_context(serve_console(settings, port=port))
+        home = str(settings.home)
+        rows = [("Temporal", address), ("Temporal UI", ui), ("Console", link), ("Home", home)]
+        layout.fields(rows, indent=0)
+        await _work(app, settings)
 
 
-async def _until_stopped(ready: str) -> None:
-    stop = asyncio.Event()
-    with on_stop(stop.set):
-        say(ready)
-        await stop.wait()
+async def _work(app: App | None, settings: Settings) -> None:
+    """Serve until told to stop, then drain. A second Ctrl-C cancels the draining."""
+    ready = "Ready, with no worker. Start one with `stateward worker MODULE:app`."
+    async with AsyncExitStack() as stack:
+        if app is not None:
+            try:
+                await stack.enter_async_context(serve(app, settings=settings))
+            except StatewardError:
+                raise
+            except Exception as error:
+                raise StatewardError(f"the worker did not start: {explain(error)}") from None
+            names = ", ".join(member.name for member in app.members)
+            ready = f"Worker is polling the task queue {settings.task_queue} for: {names}"
+        stop = asyncio.Event()
+        with on_stop(stop.set):
+            say(ready)
+            await stop.wait()
+        if app is not None:
+            with suppress(OSError):  # The terminal may be gone.
+                say(f"Draining, for up to {settings.drain_seconds:g} s.")

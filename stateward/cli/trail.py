@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from stateward.cli.layout import brief, call, compact, count, hanging, prose, whole
+from stateward.cli.reading import name_of
 from stateward.core.records import Entry, Report, Said
 
 Lines = Iterator[tuple[str, str]]
@@ -165,8 +166,7 @@ class Trail:
 
     def _effect(self, entry: Entry) -> Lines:
         write = self._writes.get(entry.detail.get("key", ""))
-        name = entry.owner if write is None else f"undo of {write.effect}" if write.undoes else ""
-        name = name or (write.effect if write else "")
+        name = entry.owner if write is None else name_of(write)
         text = _because(name, entry.summary if entry.summary != name else entry.error)
         if entry.outcome == "queued":
             text = entry.summary.removeprefix("intent ")

@@ -11,8 +11,6 @@ from pydantic import BaseModel, Field
 from stateward import Agent, App, Approval, Context, Refused, ScriptedModel, ToolCall, effect, tool
 from stateward.core.messages import ModelRequest, ToolResult
 
-BANK_URL = os.environ.get("DEMO_BANK_URL", "http://127.0.0.1:8400")
-
 
 class Order(BaseModel):
     id: str
@@ -88,5 +86,7 @@ app = App(
         tools=[get_order, refund],
         max_turns=8,
     ),
-    deps=lambda: httpx.AsyncClient(base_url=BANK_URL, timeout=30, trust_env=False),
+    deps=lambda: httpx.AsyncClient(
+        base_url=os.environ["DEMO_BANK_URL"], timeout=30, trust_env=False
+    ),
 )
