@@ -1,0 +1,96 @@
+"""Whether a decision counts, and how long each retry waits."""
+
+import itertools
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from temporalio.common import RetryPolicy
+
+from stateward.core.approval import bars_decision, is_repeat
+from stateward.core.attempts import Attempts
+from stateward.core.records import Request, Vote
+from stateward.core.text import line, markdown, visible
+from tests.core.test_codec import seeded
+
+DEADLINE, ESCALATES = 1000, 500
+
+
+def at(seconds):
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def request(**changes):
+    texts = ("id", "run", "workflow", "name", "description", "on_yes", "on_no", "on_timeout")
+    fields = dict.fromkeys(texts, "x") | {"tenant": None, "kind": "approval", "status": "open"}
+    fields |= {"digest": "d", "requesters": ["sam", "Zoë"], "role": "finance"}
+    fields |= {"opened_at": at(0), "deadline": at(DEADLINE)}
+    return Request(**fields | changes)
+
+
+def bar(asked, **changes):
+    decision = {"by": "dana", "roles": ["finance"], "at": 1, "digest": "d", "verdict": "approve"}
+    barred = bars_decision(asked, **decision | changes)
+    return barred and barred[0]
+
+
+DANAS_YES = Vote(by="dana", roles=["finance"], verdict="approve", at=at(1))
+
+
+@pytest.mark.parametrize(
+    ("asked", "decision", "code"),
+    [
+        ({}, {}, None),
+        ({}, {"at": DEADLINE}, None),
+        ({}, {"at": DEADLINE + 0.001}, "late"),
+        ({"status": "expired"}, {}, "late"),
+        ({"status": "closed"}, {}, "closed"),
+        ({}, {"by": "ZOE\u0308"}, "own_request"),
+        ({"kind": "question"}, {"by": "sam"}, None),
+        ({}, {"roles": ["Finance", "fin"]}, "wrong_role"),
+        ({"role": None}, {"roles": []}, None),
+        ({}, {"digest": "e"}, "another_digest"),
+        ({"status": "approved", "votes": [DANAS_YES]}, {"by": "erin"}, "already_decided"),
+        ({"quorum": 2, "votes": [DANAS_YES]}, {"by": "DANA"}, "already_decided"),
+        ({"quorum": 2, "votes": [DANAS_YES]}, {"verdict": "reject"}, None),
+    ],
+)
+def test_each_bar_has_its_code(asked, decision, code):
+    assert bar(request(**asked), **decision) == code
+
+
+def test_a_decision_counts_only_when_every_condition_holds():
+    asked = request(escalate_to="cfo", escalates_at=at(ESCALATES))
+    times = [0, ESCALATES - 1, ESCALATES, DEADLINE, DEADLINE + 1]
+    every = itertools.product(["dana", "Sam"], ["finance", "cfo", "intern"], times, "de")
+    counted = {
+        (by, role, time, digest)
+        for by, role, time, digest in every
+        if bar(asked, by=by, roles=[role], at=time, digest=digest) is None
+    }
+    assert counted == {("dana", "finance", time, "d") for time in times[:4]} | {
+        ("dana", "cfo", time, "d") for time in (ESCALATES, DEADLINE)
+    }
+
+
+def test_a_repeat_is_the_same_person_saying_the_same():
+    asked = request(votes=[DANAS_YES])
+    assert is_repeat(asked, "Dana", "approve", None)
+    others = [("erin", "approve", None), ("dana", "reject", None), ("dana", "approve", {"a": 1})]
+    assert not any(is_repeat(asked, *each) for each in others)
+
+
+def test_waits_grow_to_their_cap_and_every_budget_ends():
+    policy = RetryPolicy(timedelta(seconds=1), 3, timedelta(seconds=10), maximum_attempts=5)
+    assert [Attempts.of(policy).wait_after(n) for n in range(1, 6)] == [1, 3, 9, 10, None]
+    assert Attempts.of(RetryPolicy()).wait_after(5) is None
+    assert Attempts.of(RetryPolicy(maximum_attempts=10**6)).wait_after(5000) == 100
+
+
+@seeded
+@given(st.text(st.characters(exclude_categories=()), max_size=400))
+def test_any_text_can_be_shown(text):
+    assert visible(text).replace("\n", "").replace("\t", "").isprintable()
+    assert (line(text).isprintable(), len(line(text)) <= 200) == (True, True)
+    assert len(markdown(text).encode()) <= 200
