@@ -1,0 +1,138 @@
+"""Commands for the console: serve it, make tokens for it, and rotate the signing key."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from datetime import timedelta
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import typer
+
+from stateward.cli.shared import complain, run, say
+from stateward.client import connect, keyring
+from stateward.core.errors import InvalidInput
+from stateward.core.text import check_label, line
+from stateward.settings import Settings
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def register(app: typer.Typer) -> None:
+    for command in (console, token, rotate_key, retire_key):
+        app.command()(command)
+
+
+def console(
+    port: Annotated[
+        int | None, typer.Option(help="By default, the first free one from 8400.")
+    ] = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+) -> None:
+    """Serve the web console and HTTP API alone. It works while every worker is down."""
+    from stateward.console import create_console
+    from stateward.console.serve import listen, serving
+
+    async def serve() -> None:
+        app = create_console()
+        public = app.state.site.options.url
+        async with serving(app, listen(host, port), urlsplit(public or "").path) as address:
+            say(f"Console: {address}" + (f", public at {public}" if public else ""))
+            say("For a token to sign in with: stateward token --by NAME --role ROLE")
+            await asyncio.Event().wait()
+
+    run(serve())
+
+
+def token(
+    by: Annotated[str, typer.Option(help="The name that their decisions will carry.")],
+    role: Annotated[list[str] | None, typer.Option(help="A role they hold; repeatable.")] = None,
+    can: Annotated[
+        list[str] | None,
+        typer.Option(help="read, start, approve or repair; repeatable. By default, read,approve."),
+    ] = None,
+    workflow: Annotated[
+        list[str] | None, typer.Option(help="Only this workflow; repeatable.")
+    ] = None,
+    tenant: Annotated[list[str] | None, typer.Option(help="Only this tenant; repeatable.")] = None,
+    expires: Annotated[str, typer.Option(help="Such as 30m, 8h or 90d; at most 366d.")] = "8h",
+    link: Annotated[
+        bool, typer.Option("--link", help="Print a sign-in link to STATEWARD_CONSOLE_URL.")
+    ] = False,
+) -> None:
+    """Print an expiring token, for the console's sign-in page or as a bearer token."""
+    from stateward.console import ConsoleSettings, Grant, tokens
+    from stateward.console.people import PERMISSIONS, Person
+
+    async def make() -> str:
+        asked = ",".join(can or ["read", "approve"]).lower().replace(",", " ").split()
+        if unknown := [each for each in asked or [""] if each not in PERMISSIONS]:
+            raise InvalidInput(f"--can takes {', '.join(PERMISSIONS)}, not '{line(unknown[0])}'")
+        grant = Grant(
+            can=[each for each in PERMISSIONS if each in asked],
+            workflows=_labels("--workflow", workflow) or None,
+            tenants=_labels("--tenant", tenant) or None,
+        )
+        person = Person(name=check_label("--by", by), roles=_labels("--role", role), grants=[grant])
+        url, settings = ConsoleSettings.load().url if link else None, Settings.load()
+        if link and url is None:
+            raise InvalidInput("--link needs the console's address in STATEWARD_CONSOLE_URL")
+        if settings.signing_key is None and not settings.home.exists():
+            complain(f"making a new key in {settings.home}; is that the console's home?", "Note")
+        made = tokens.issue(settings, person, lasts=_duration(expires))
+        return tokens.sign_in_link(url, made) if url else made
+
+    say(run(make()))
+
+
+def _labels(option: str, values: list[str] | None) -> list[str]:
+    if len(values or []) > 100:
+        raise InvalidInput(f"{option} may be given at most 100 times")
+    return [check_label(option, each) for each in values or []]
+
+
+def _duration(text: str) -> timedelta:
+    match = re.fullmatch(r"([0-9]{1,9}) ?([smhd])", text.strip().lower())
+    seconds = int(match[1]) * _UNITS[match[2]] if match else 0
+    if not 0 < seconds <= 366 * 86400:
+        raise InvalidInput(
+            f"--expires takes a time such as 30m, 8h or 90d, up to 366d, not '{line(text)}'"
+        )
+    return timedelta(seconds=seconds)
+
+
+def rotate_key() -> None:
+    """Sign with a new key from now on. Older keys stay trusted until they are retired."""
+
+    async def rotate() -> None:
+        settings = Settings.load()
+        public = keyring.rotate(settings)
+        say(f"Now signing with {public.stem}. Workers with another home need {public}")
+        for old in sorted(keyring.trusted(settings).keys() - {public.stem}):
+            say(f"Still trusted: {old}. To end that: stateward retire-key {old}")
+
+    run(rotate())
+
+
+def retire_key(
+    key: Annotated[str, typer.Argument(help="The id of an old key, as rotate-key printed it.")],
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if decisions that it signed are still queued.")
+    ] = False,
+) -> None:
+    """Stop trusting an old key. Every token and session that it signed ends at once."""
+
+    async def retire() -> None:
+        settings, id = Settings.load(), key.strip().removesuffix(".pub")
+        if not force and (settings.database_url or (settings.home / "ledger.db").exists()):
+            async with connect(settings=settings) as client:
+                if queued := await keyring.queued_under(client, id):
+                    raise InvalidInput(
+                        f"signals that this key signed still wait for a worker ({queued}), and "
+                        "would be refused; start a worker first, or pass --force"
+                    )
+        keyring.retire(settings, id)
+        say(f"Retired {id}.")
+
+    run(retire())

@@ -1,0 +1,145 @@
+"""The door to every route: who is asking, whether they meant to, and whether they may."""
+
+from __future__ import annotations
+
+import secrets
+from dataclasses import dataclass
+from typing import Annotated, Any
+from urllib.parse import quote, urlsplit
+
+from fastapi import Depends, HTTPException, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from stateward.client import Client
+from stateward.client.oversight import Oversight
+from stateward.console import tokens
+from stateward.console.people import PERMISSIONS, Permission, Person
+from stateward.console.site import site_of
+from stateward.core.errors import NotFound
+from stateward.core.records import DeadLetter, RunSummary
+from stateward.core.records import Request as Asked
+
+_BEARER = HTTPBearer(auto_error=False, description="A token from `stateward token`.")
+_COOKIE_BYTES = 3900
+
+
+def prefix(request: Request) -> str:
+    """The path at which the console is mounted."""
+    return quote(request.scope.get("root_path", "").rstrip("/"))
+
+
+def cookie_name(request: Request, what: str) -> str:
+    # Browsers share cookies between ports, where a developer may have two consoles.
+    return f"stateward_{what}_{request.url.port or 0}"
+
+
+def set_cookie(request: Request, response: Response, what: str, value: str, seconds: float) -> None:
+    if len(value) > _COOKIE_BYTES:
+        message = f"your roles and grants do not fit in a cookie of {_COOKIE_BYTES:,} bytes"
+        raise HTTPException(400, message)
+    response.set_cookie(
+        cookie_name(request, what),
+        value,
+        max_age=int(seconds),
+        path=prefix(request) or "/",
+        secure=(site_of(request).options.url or str(request.url)).startswith("https:"),
+        httponly=True,
+        samesite="lax",
+    )
+
+
+def credentials(request: Request) -> dict[str, Any]:
+    """The claims of the bearer token, or else of the session."""
+    settings = site_of(request).settings
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return tokens.unseal(settings, "stateward-token", token.strip())
+    if session := request.cookies.get(cookie_name(request, "session")):
+        return tokens.unseal(settings, "stateward-session", session)
+    raise tokens.NotSignedIn("sign in, or send a token from `stateward token` as a bearer token")
+
+
+def check_origin(request: Request) -> None:
+    if "sec-fetch-site" in request.headers:
+        ours = request.headers["sec-fetch-site"] in ("same-origin", "none")
+    else:
+        hosts = (request.url.netloc, urlsplit(site_of(request).options.url or "").netloc)
+        origin = request.headers.get("origin")
+        ours = origin is None or origin.partition("://")[2] in filter(None, hosts)
+    if not ours:
+        raise HTTPException(403, "this was sent from another site, so nothing was done")
+
+
+async def _check_intent(request: Request, expected: str) -> None:
+    check_origin(request)
+    given = request.headers.get("x-csrf-token") or str((await request.form()).get("csrf"))
+    if not secrets.compare_digest(given.encode(errors="replace"), expected.encode()):
+        message = "the page is from another sign-in (its CSRF token differs); reload and try again"
+        raise HTTPException(403, message)
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A signed-in request. `sight` sees only what the route's permissions reach."""
+
+    request: Request
+    person: Person
+    csrf: str
+    client: Client
+    permissions: tuple[Permission, ...]
+
+    @property
+    def sight(self) -> Oversight:
+        return self.seeing(*self.permissions)
+
+    def seeing(self, *permissions: Permission) -> Oversight:
+        return Oversight(self.client, self.person.reach(*permissions))
+
+    def admit(self, what: str, record: Asked | DeadLetter | RunSummary) -> None:
+        """Refuse a record that is out of reach, as missing unless they could read it anyway."""
+        about = (record.workflow, record.tenant)
+        if any(self.person.may(each, *about) for each in self.permissions):
+            return
+        if self.person.may("read", *about):
+            raise self.refusal()
+        raise missing(what, record.id)
+
+    def refusal(self) -> HTTPException:
+        needed = " or ".join(self.permissions)
+        message = f"{self.person.name} has no permission to {needed} for this workflow and tenant"
+        return HTTPException(403, message)
+
+
+def missing(what: str, id: str) -> NotFound:
+    return NotFound(f"there is no {what} '{id}'")
+
+
+class Needs:
+    """A route's dependency: a signed-in person with any one of these permissions."""
+
+    def __init__(self, *permissions: Permission) -> None:
+        self.permissions = permissions
+
+    async def __call__(
+        self, request: Request, _: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
+    ) -> Visit:
+        claims = credentials(request)
+        person, csrf = Person.model_validate(claims), claims.get("csrf", "")
+        # A browser never sends a bearer token unasked, so only a session needs this.
+        if claims["aud"] == "stateward-session" and request.method != "GET":
+            await _check_intent(request, csrf)
+        request.state.person, request.state.csrf = person, csrf
+        if not person.reach(*self.permissions):
+            needed = " or ".join(self.permissions)
+            raise HTTPException(403, f"{person.name} has no permission to {needed}")
+        return Visit(request, person, csrf, await site_of(request).client(), self.permissions)
+
+
+Anyone = Annotated[Visit, Depends(Needs(*PERMISSIONS))]
+Reader = Annotated[Visit, Depends(Needs("read"))]
+Starter = Annotated[Visit, Depends(Needs("start"))]
+Approver = Annotated[Visit, Depends(Needs("approve"))]
+Repairer = Annotated[Visit, Depends(Needs("repair"))]
+# Nobody can decide or repair what they cannot see.
+RequestReader = Annotated[Visit, Depends(Needs("read", "approve"))]
+LetterReader = Annotated[Visit, Depends(Needs("read", "repair"))]

@@ -1,0 +1,130 @@
+"""The journal: live as server-sent events, and whole as JSON Lines or CSV."""
+
+from __future__ import annotations
+
+import asyncio
+import csv
+import io
+import json
+import re
+import time
+from collections.abc import AsyncIterator, Iterable
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Query
+from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse, format_sse_event
+
+from stateward.console.access import Reader, credentials
+from stateward.console.api.shapes import Optional
+from stateward.console.site import site_of
+from stateward.core.errors import StatewardError
+from stateward.core.records import Entry
+from stateward.core.text import clip, visible
+
+router = APIRouter(tags=["journal"])
+_POLL_SECONDS = 0.4
+_QUIET_SECONDS = 15
+_CELL_CHARS = 32_000
+# Where a cell could begin: some spreadsheets split on ; or tabs, and then ignore the quotes.
+_FORMULA = re.compile('(?:^|(?<=[;\t\n]))(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
+_ID: dict[str, Any] = {"ge": 0, "lt": 2**63}
+
+
+def _json(entry: Entry) -> str:
+    return json.dumps(entry.model_dump(mode="json"))
+
+
+def _streams(media_type: str) -> dict[str, Any]:
+    return {"response_class": StreamingResponse, "responses": {200: {"content": {media_type: {}}}}}
+
+
+@router.get("/events", **_streams("text/event-stream"))
+async def events(
+    visit: Reader,
+    run: Optional = None,
+    after: Annotated[int | None, Query(**_ID)] = None,
+    last_event_id: Annotated[int | None, Header(**_ID)] = None,
+) -> StreamingResponse:
+    """Each new journal entry. Resumes past `Last-Event-ID`, or else `after`, or else from now."""
+    sight, site = visit.sight, site_of(visit.request)
+    if run is not None:
+        await sight.run(run)
+    given = after if last_event_id is None else last_event_id
+    first = await sight.last_entry() if given is None else given
+
+    async def stream() -> AsyncIterator[bytes]:
+        position, spoke = first, time.monotonic()
+        # An id with no data gives even a stream that has had no event a place to resume from.
+        yield format_sse_event(id=str(position), retry=2000)
+        while not site.closing:
+            try:
+                # A stream must not outlive its token.
+                credentials(visit.request)
+                entries, reached = await sight.events(position, run=run)
+            except StatewardError:
+                return
+            for entry in entries:
+                yield format_sse_event(data_str=_json(entry), id=str(entry.id))
+            if time.monotonic() - spoke > _QUIET_SECONDS:
+                yield format_sse_event(comment="still here")
+                spoke = time.monotonic()
+            if reached == position:
+                await asyncio.sleep(_POLL_SECONDS)
+            position = reached
+
+    return EventSourceResponse(stream(), headers={"X-Accel-Buffering": "no"})
+
+
+async def _chosen(
+    visit: Reader,
+    run: Optional = None,
+    workflow: Optional = None,
+    tenant: Optional = None,
+    since: Annotated[datetime | None, Query(description="In UTC, unless it says.")] = None,
+    until: Annotated[datetime | None, Query(description="Not included.")] = None,
+) -> AsyncIterator[list[Entry]]:
+    if run is not None:
+        await visit.sight.run(run)
+    since, until = (each and each.replace(tzinfo=each.tzinfo or UTC) for each in (since, until))
+    return visit.sight.audit(run=run, workflow=workflow, tenant=tenant, since=since, until=until)
+
+
+Chosen = Annotated[AsyncIterator[list[Entry]], Depends(_chosen)]
+
+
+def _download(parts: AsyncIterator[str], ending: str, media_type: str) -> StreamingResponse:
+    headers = {"Content-Disposition": f'attachment; filename="stateward-audit.{ending}"'}
+    return StreamingResponse(parts, headers=headers, media_type=media_type)
+
+
+@router.get("/audit.jsonl", **_streams("application/x-ndjson"))
+async def audit_jsonl(batches: Chosen) -> StreamingResponse:
+    """The journal exactly as it is stored, one entry to a line."""
+    lines = ("".join(_json(entry) + "\n" for entry in batch) async for batch in batches)
+    return _download(lines, "jsonl", "application/x-ndjson")
+
+
+@router.get("/audit.csv", **_streams("text/csv"))
+async def audit_csv(batches: Chosen) -> StreamingResponse:
+    """The journal for a spreadsheet. Text that could be run as a formula follows an apostrophe."""
+
+    async def parts() -> AsyncIterator[str]:
+        # Excel reads UTF-8 only behind a byte order mark.
+        yield "\ufeff" + _rows([Entry.model_fields])
+        async for batch in batches:
+            yield _rows(entry.model_dump(mode="json").values() for entry in batch)
+
+    return _download(parts(), "csv", "text/csv")
+
+
+def _rows(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else value
+    return "" if text is None else clip(_FORMULA.sub("'", visible(str(text))), _CELL_CHARS)

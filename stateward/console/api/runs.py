@@ -1,0 +1,133 @@
+"""Runs. An id may hold slashes, so whatever reads part of a run takes it as `?run=`."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Response
+
+from stateward.client import RunHandle
+from stateward.client.oversight import Filter, Page, Totals
+from stateward.console.access import Anyone, Reader, Repairer, Starter, Visit
+from stateward.console.api import shapes
+from stateward.console.api.shapes import QUEUED, Blank, Limit, Optional, delivered
+from stateward.console.people import Person
+from stateward.console.why import Why, explain
+from stateward.core.errors import InvalidInput
+from stateward.core.records import Delivery, Report, RunSummary, Said, Status
+
+router = APIRouter(tags=["runs"])
+
+
+async def _filter(
+    q: Optional = None,
+    status: Annotated[Status | None, Blank] = None,
+    workflow: Optional = None,
+    tenant: Optional = None,
+    parent: Optional = None,
+) -> Filter:
+    return Filter(q=q, status=status, workflow=workflow, tenant=tenant, parent=parent)
+
+
+Filtered = Annotated[Filter, Depends(_filter)]
+
+
+async def find(visit: Visit, run: str) -> RunHandle:
+    visit.admit("run", await visit.seeing("read", *visit.permissions).run(run))
+    return visit.client.run(run)
+
+
+@router.get("/me")
+async def me(visit: Anyone) -> Person:
+    """Who you are, and what you may do."""
+    return visit.person
+
+
+@router.get("/workflows")
+async def list_workflows(visit: Anyone) -> list[dict[str, Any]]:
+    """Each agent and machine that a worker has announced, with its input's schema and states."""
+    return list((await visit.sight.definitions()).values())
+
+
+@router.get("/overview")
+async def overview(visit: Reader, filter: Filtered) -> Totals:
+    """Counts and spend. `unserved` names workflows with unfinished runs and no worker."""
+    return await visit.sight.totals(filter)
+
+
+@router.get("/runs")
+async def list_runs(
+    visit: Reader, filter: Filtered, after: Optional = None, limit: Limit = 50
+) -> Page[RunSummary]:
+    """The newest first. `q` is part of a run's id or requester."""
+    return await visit.sight.runs(filter, after=after, limit=limit)
+
+
+@router.post("/runs", status_code=201)
+async def start(visit: Starter, body: shapes.Start) -> shapes.Started:
+    """Start a run as yourself. The same id and input again starts nothing."""
+    person, fields = visit.person, dict(body)
+    if not person.may("start", body.workflow, body.tenant):
+        raise visit.refusal()
+    name = fields.pop("workflow")
+    run = await visit.client.start(name, by=person.name, roles=person.roles, **fields)
+    return shapes.Started(id=run.id)
+
+
+@router.get("/runs/{run:path}")
+async def get_run(visit: Reader, run: str) -> Report:
+    """The run as it stands: status, data, requests, receipts and spend."""
+    return await (await find(visit, run)).show()
+
+
+@router.get("/transcript")
+async def transcript(visit: Reader, run: str) -> list[Said]:
+    """What was said to and by the run's models."""
+    return await (await find(visit, run)).transcript()
+
+
+@router.get("/why")
+async def why(visit: Reader, run: str) -> list[Why]:
+    """Each write of the run, with the approval and the records that led to it."""
+    handle = await find(visit, run)
+    return explain(await handle.show(), await handle.journal())
+
+
+@router.post("/runs/{run:path}/messages", responses=QUEUED)
+async def send(visit: Starter, run: str, body: shapes.Message, response: Response) -> Delivery:
+    """Send text to an agent, or an event to a machine."""
+    handle, person = await find(visit, run), visit.person
+    if body.event is not None:
+        sent = await handle.send_event(body.event, body.value, by=person.name, id=body.id)
+    elif isinstance(body.value, str):
+        sent = await handle.send(body.value, by=person.name, roles=person.roles, id=body.id)
+    else:
+        raise InvalidInput("a message's `value` must be text, unless `event` is given")
+    return delivered(response, sent)
+
+
+@router.post("/runs/{run:path}/close", responses=QUEUED)
+async def close(visit: Starter, run: str, response: Response) -> Delivery:
+    """End a conversation once it has answered."""
+    return delivered(response, await (await find(visit, run)).close(by=visit.person.name))
+
+
+@router.post("/runs/{run:path}/cancel", responses=QUEUED)
+async def cancel(visit: Repairer, run: str, body: shapes.Stop, response: Response) -> Delivery:
+    """Begin no more writes, settle those in flight, and end."""
+    handle = await find(visit, run)
+    return delivered(response, await handle.cancel(by=visit.person.name, **dict(body)))
+
+
+@router.post("/runs/{run:path}/pause", responses=QUEUED)
+async def pause(visit: Repairer, run: str, body: shapes.Reason, response: Response) -> Delivery:
+    """Begin nothing new until it is resumed."""
+    handle = await find(visit, run)
+    return delivered(response, await handle.pause(by=visit.person.name, reason=body.reason))
+
+
+@router.post("/runs/{run:path}/resume", responses=QUEUED)
+async def resume(visit: Repairer, run: str, body: shapes.Reason, response: Response) -> Delivery:
+    """Go on after a pause."""
+    handle = await find(visit, run)
+    return delivered(response, await handle.resume(by=visit.person.name, reason=body.reason))

@@ -1,0 +1,115 @@
+"""What the API takes and gives, beyond the ledger's own records."""
+
+from __future__ import annotations
+
+import json
+from typing import Annotated, Any
+
+from fastapi import Query, Response
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from stateward.core.records import Delivery
+from stateward.core.text import check_label
+
+# A form sends a field that was left blank, and people paste ids with spaces around them.
+Blank = BeforeValidator(lambda text: (text.strip() or None) if isinstance(text, str) else text)
+Optional = Annotated[
+    str | None,
+    BeforeValidator(lambda text: text and check_label("it", text)),
+    Blank,
+]
+Limit = Annotated[int, Query(ge=1, le=500)]
+QUEUED: dict[int | str, dict[str, Any]] = {
+    202: {"model": Delivery, "description": "Queued: it is checked when a worker takes it."}
+}
+
+
+class AsciiJSON(JSONResponse):
+    """A model may write a lone surrogate, which only an escape can carry."""
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content, separators=(",", ":")).encode()
+
+
+def delivered(response: Response, delivery: Delivery) -> Delivery:
+    response.status_code = 202 if delivery.status == "queued" else 200
+    return delivery
+
+
+class Problem(BaseModel):
+    code: str
+    detail: str
+
+
+class Body(BaseModel):
+    """No body names who acts: that is always whoever signed in."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Seen(Body):
+    digest: str = Field(description="The `digest` of the request, as the person saw it.")
+
+
+class Approve(Seen):
+    reason: str = ""
+    edit: dict[str, Any] | None = Field(default=None, description="Arguments to change first.")
+
+
+class Reject(Seen):
+    reason: str
+
+
+class Answer(Seen):
+    value: Any
+
+
+class Reason(Body):
+    reason: str = ""
+
+
+class Retry(Reason):
+    not_written: bool = Field(
+        default=False, description="You checked that nothing was written; see `retry_resends`."
+    )
+
+
+class Resolve(Reason):
+    receipt: Any = None
+
+
+class Stop(Reason):
+    undo: bool | None = Field(default=None, description="Whether to take its writes back.")
+
+
+class Letters(Body):
+    workflow: str | None = None
+    error_class: str | None = None
+
+
+class Retried(BaseModel):
+    """`skipped` are those that a person must look at first."""
+
+    retried: dict[str, Delivery]
+    refused: dict[str, str]
+    skipped: int
+    more: bool
+
+
+class Start(Body):
+    workflow: str
+    input: Any = None
+    id: str | None = None
+    tenant: str | None = None
+    conversation: bool = False
+
+
+class Started(BaseModel):
+    id: str
+
+
+class Message(Body):
+    value: Any
+    event: str | None = Field(default=None, description="For a machine: the event's name.")
+    id: str | None = Field(default=None, description="Sending an id again does nothing.")

@@ -1,0 +1,98 @@
+"""What holds for every response: the content policy, the body limit and plain errors."""
+
+from __future__ import annotations
+
+from urllib.parse import quote, urlencode
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from stateward.console.access import prefix
+from stateward.console.api.shapes import AsciiJSON
+from stateward.console.render import render
+from stateward.console.tokens import NotSignedIn
+from stateward.core.errors import Conflict, InvalidInput, NotCounted, NotFound, Unreachable
+from stateward.core.text import line
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_STATUS = {NotSignedIn: 401, NotFound: 404, Conflict: 409, InvalidInput: 422, Unreachable: 503}
+_REFUSALS = {"own_request": 403, "wrong_role": 403, "invalid": 422, "wrong_verdict": 422}
+_KINDS = {
+    401: ("not_signed_in", "Please sign in"),
+    403: ("forbidden", "That is not open to you"),
+    404: ("not_found", "Nothing is here"),
+    409: ("conflict", "That did not count"),
+    413: ("too_large", "That is too large"),
+    429: ("too_many", "Too many tries"),
+    503: ("unreachable", "A service is not answering"),
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, body_bytes: int) -> None:
+        self._app, self._limit = RequestBodyLimitMiddleware(app, body_bytes), body_bytes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        app: ASGIApp = self._app
+        if scope["type"] == "http":
+            length = Headers(scope=scope).get("content-length", "")
+            if length.isdecimal() and float(length) > self._limit:
+                problem = HTTPException(413, f"the limit on a body is {self._limit:,} bytes")
+                app = await refuse(Request(scope), problem)
+        await app(scope, receive, with_headers)
+
+
+def describe(error: Exception) -> tuple[int, str, str]:
+    """The status, stable code and words for an error."""
+    if isinstance(error, NotCounted):
+        return _REFUSALS.get(error.code, 409), error.code, str(error)
+    if isinstance(error, RequestValidationError):
+        causes = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
+        status, words = 422, line("; ".join(causes), 1000)
+    elif isinstance(error, HTTPException):
+        status, words = error.status_code, error.detail
+    else:
+        status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500)
+        words = str(error)
+    return status, _KINDS.get(status, ("invalid",))[0], words
+
+
+async def refuse(request: Request, error: Exception) -> Response:
+    """JSON for the API, and a page for a person."""
+    status, code, words = describe(error)
+    headers = dict(getattr(error, "headers", None) or {})
+    path = request.scope["path"].removeprefix(request.scope.get("root_path", "").rstrip("/"))
+    if path.startswith("/api/"):
+        headers |= {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+        return AsciiJSON({"code": code, "detail": words}, status, headers)
+    if isinstance(error, NotSignedIn):
+        # A form is never sent again after signing in: the person returns to its page.
+        back = quote(path) + (f"?{request.url.query}" if request.url.query else "")
+        back = back if request.method == "GET" else quote(path.rpartition("/")[0])
+        query = "" if back in ("", "/") else "?" + urlencode({"next": back})
+        return RedirectResponse(f"{prefix(request)}/sign-in{query}", 303)
+    title = _KINDS.get(status, ("", "That could not be done"))[1]
+    response = render(request, "error.html", status, title=title, words=words)
+    response.headers.update(headers)
+    return response

@@ -1,0 +1,97 @@
+"""Signing in through an OpenID Connect provider: the code flow, with PKCE, by Authlib."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import ValidationError
+
+from stateward.console.people import Person
+from stateward.console.settings import ConsoleSettings
+from stateward.console.tokens import NotSignedIn
+from stateward.core.errors import InvalidInput, Unreachable
+from stateward.core.text import describe_error, line
+
+
+class Provider:
+    def __init__(self, options: ConsoleSettings) -> None:
+        try:
+            from authlib.integrations.starlette_client import OAuth
+        except ImportError:
+            raise InvalidInput("OpenID Connect needs: pip install 'stateward[oidc]'") from None
+        secret = options.oidc_client_secret
+        self._options, self._callback = options, f"{options.url}/sign-in/callback"
+        self._client: Any = OAuth().register(
+            "provider",
+            client_id=options.oidc_client_id,
+            client_secret=secret and secret.get_secret_value(),
+            server_metadata_url=f"{options.oidc_issuer}/.well-known/openid-configuration",
+            client_kwargs={"scope": options.oidc_scope, "code_challenge_method": "S256"},
+        )
+
+    async def begin(self) -> tuple[str, dict[str, str]]:
+        """Where to send the browser, and what it must bring back."""
+        with self._explained():
+            begun = await self._client.create_authorization_url(self._callback)
+            return begun["url"], {name: begun[name] for name in ("state", "nonce", "code_verifier")}
+
+    async def finish(self, query: Mapping[str, str], begun: Mapping[str, str]) -> Person:
+        if query.get("state") != begun["state"]:
+            raise NotSignedIn("this sign-in was begun in another browser or tab; try again")
+        if "error" in query:
+            cause = line(query.get("error_description", query["error"]))
+            raise NotSignedIn(f"the provider refused: {cause}")
+        with self._explained():
+            token = await self._client.fetch_access_token(
+                self._callback, code=query.get("code", ""), code_verifier=begun["code_verifier"]
+            )
+            audience = {"aud": {"essential": True, "value": self._options.oidc_client_id}}
+            claims = await self._client.parse_id_token(token, begun["nonce"], audience)
+        return self._person(claims or {})
+
+    def _person(self, claims: Mapping[str, Any]) -> Person:
+        options = self._options
+        name = _claim(claims, options.oidc_name_claim)
+        if name is None:
+            raise NotSignedIn(f"the provider's ID token has no claim '{options.oidc_name_claim}'")
+        # Someone who could pick any address could be both people of a quorum.
+        if options.oidc_name_claim == "email" and claims.get("email_verified") in (False, "false"):
+            raise NotSignedIn("the provider has not verified your email address")
+        roles = _claim(claims, options.oidc_roles_claim) or []
+        try:
+            person = Person(name=name, roles=[roles] if type(roles) is str else roles, grants=[])
+        except ValidationError as error:
+            raise NotSignedIn(f"the provider's claims: {describe_error(error)}") from None
+        grants = [options.grants[role] for role in person.roles if role in options.grants]
+        if not grants:
+            had = line(", ".join(person.roles)) or f"none in '{options.oidc_roles_claim}'"
+            raise NotSignedIn(f"no role of {name} has a grant in this console (roles: {had})")
+        return person.model_copy(update={"grants": grants})
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        from authlib.common.errors import AuthlibBaseError
+        from httpx2 import HTTPError
+
+        try:
+            yield
+        except AuthlibBaseError as error:
+            raise NotSignedIn(f"the provider's answer was refused: {line(str(error))}") from None
+        except (HTTPError, KeyError, RuntimeError, ValueError) as error:
+            issuer, cause = self._options.oidc_issuer, line(describe_error(error))
+            raise Unreachable(f"the sign-in provider at {issuer} failed: {cause}") from None
+
+
+def provider(options: ConsoleSettings) -> Provider | None:
+    return Provider(options) if options.oidc_issuer else None
+
+
+def _claim(claims: Any, name: str) -> Any:
+    """A claim by its name, which may be a URL, or by a path such as `realm_access.roles`."""
+    if name in claims:
+        return claims[name]
+    for part in name.split("."):
+        claims = claims.get(part) if isinstance(claims, Mapping) else None
+    return claims

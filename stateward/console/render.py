@@ -1,0 +1,114 @@
+"""Templates. Every piece of text passes through `visible` and is escaped, with no way around."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from datetime import datetime
+from decimal import Decimal
+from importlib.resources import files
+from itertools import groupby
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from stateward.console.access import prefix
+from stateward.core.text import line, visible
+
+ASSETS = {
+    each.name: each.read_bytes()
+    for each in files("stateward.console").joinpath("static").iterdir()
+    if each.name.endswith((".css", ".js", ".svg"))
+}
+_ASSET_VERSION = hashlib.sha256(b"".join(ASSETS.values())).hexdigest()[:10]
+_TONES = {
+    "good": "completed approved confirmed answered pass valid complete received stored counted",
+    "bad": "failed held rejected unknown mismatch fail blocked refused timeout malformed abandon",
+    "warn": "waiting paused expired stale missing empty needs_review open opened",
+    "info": "running queued sent edited",
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
+
+
+def marked(text: str) -> Markup:
+    """As `visible`, with each spelled-out character marked, so that it differs from its escape."""
+    if visible(text) == text:
+        return Markup.escape(text)
+    return Markup().join(
+        Markup('<mark title="A hidden character">{}</mark>').format(visible("".join(chars)))
+        if hidden
+        else "".join(chars)
+        for hidden, chars in groupby(text, lambda char: visible(char) != char)
+    )
+
+
+def words(name: str) -> str:
+    text = name.replace("_", " ")
+    return text[:1].upper() + text[1:]
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
+def span(start: datetime, end: datetime) -> str:
+    minutes = int((end - start).total_seconds() // 60)
+    hours, days = minutes // 60, minutes // 1440
+    if minutes < 60:
+        return f"{minutes} min" if minutes > 0 else "under a minute"
+    return f"{days} d {hours % 24} h" if days else f"{hours} h {minutes % 60} min"
+
+
+def money(dollars: Decimal | float | None) -> str:
+    if dollars is None:
+        return "unknown"
+    return f"${dollars:,.4f}" if 0 < dollars < 1 else f"${dollars:,.2f}"
+
+
+def brief(value: Any, length: int = 60) -> str:
+    return line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), length)
+
+
+def _as_text(value: Any) -> Any:
+    return value if isinstance(value, Markup) else visible(str(value))
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("stateward.console"),
+    autoescape=True,
+    finalize=_as_text,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters |= {each.__name__: each for each in (marked, words, sentence, money, brief)}
+_TEMPLATES.filters |= {
+    "json": lambda value: json.dumps(value, ensure_ascii=False, indent=2),
+    "number": "{:,}".format,
+    "tone": lambda word: _TONE_OF.get(word, "plain"),
+}
+_TEMPLATES.globals |= {"span": span, "asset_version": _ASSET_VERSION}
+
+
+def link(request: Request, *parts: str, **query: Any) -> str:
+    given = urlencode({name: value for name, value in query.items() if value})
+    path = "/".join(quote(part, safe="") for part in parts)
+    return f"{prefix(request)}/{path}" + (f"?{given}" if given else "")
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    shared = {
+        "url": lambda *parts, **query: link(request, *parts, **query),
+        "person": getattr(request.state, "person", None),
+        "csrf": getattr(request.state, "csrf", ""),
+        "problem": None,
+        "typed": {},
+        "workers": None,
+        "held": 0,
+    }
+    return HTMLResponse(_TEMPLATES.get_template(template).render(shared | values), status)

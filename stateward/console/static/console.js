@@ -1,0 +1,84 @@
+// Every page works without this file. It adds local times, sign-in links and a live run page.
+"use strict";
+
+const STYLES = {
+  minute: { dateStyle: "medium", timeStyle: "short" },
+  clock: { timeStyle: "medium", hourCycle: "h23" },
+};
+
+function localise(root) {
+  for (const time of root.querySelectorAll("time")) {
+    const at = new Date(time.dateTime);
+    time.textContent = at.toLocaleString(undefined, STYLES[time.dataset.style]);
+    time.title = at.toUTCString();
+  }
+}
+
+function signInFromLink() {
+  const form = document.getElementById("sign-in");
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (form && token) {
+    history.replaceState(null, "", location.pathname + location.search);
+    form.elements.token.value = token;
+    form.submit();
+  }
+}
+
+// Only a run's page is live. A request's never changes under the eyes of whoever is deciding it.
+function follow({ events, page }) {
+  let source, busy = false, behind = false;
+  const drawn = new Map();
+
+  async function redraw() {
+    behind = true;
+    if (busy) return;
+    busy = true;
+    try {
+      while (behind) {
+        behind = false;
+        const response = await fetch(page, { redirect: "error" });
+        if (!response.ok) return;
+        const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+        for (const part of fresh.querySelectorAll("[data-live]")) replace(part);
+        await new Promise((resolve) => setTimeout(resolve, 500));
+      }
+    } finally {
+      busy = false;
+    }
+  }
+
+  function replace(part) {
+    const old = document.getElementById(part.id);
+    if (drawn.get(part.id) === part.innerHTML || old.querySelector("details[open] form")) return;
+    drawn.set(part.id, part.innerHTML);
+    for (const open of old.querySelectorAll("details[open][id]")) {
+      part.querySelector(`#${open.id}`)?.setAttribute("open", "");
+    }
+    const focusable = "a, button, summary";
+    const focused = [...old.querySelectorAll(focusable)].indexOf(document.activeElement);
+    const label = document.activeElement.textContent;
+    localise(part);
+    old.replaceWith(part);
+    const same = part.querySelectorAll(focusable)[focused];
+    if (same?.textContent === label) same.focus({ preventScroll: true });
+  }
+
+  // A browser allows six connections to a host, so hidden tabs give theirs up.
+  function connect() {
+    source?.close();
+    if (document.hidden) return;
+    source = new EventSource(events);
+    source.onmessage = redraw;
+  }
+
+  document.addEventListener("visibilitychange", connect);
+  connect();
+  // Some changes write no record: a worker stopping, or a run ending just after its last move.
+  setInterval(() => document.hidden || redraw(), 10000);
+}
+
+localise(document);
+signInFromLink();
+addEventListener("hashchange", signInFromLink);
+const live = document.querySelector("[data-events]");
+if (live) follow(live.dataset);

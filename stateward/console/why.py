@@ -1,0 +1,39 @@
+"""Why each write was made, from the record alone."""
+
+from __future__ import annotations
+
+from stateward.core.records import Entry, Record, Report, Request, Write
+
+
+class Why(Record):
+    """`trail` runs from entering the state, through the proposal and each gate, to the receipt."""
+
+    write: Write
+    approval: Request | None
+    trail: list[Entry]
+
+
+def explain(report: Report, journal: list[Entry]) -> list[Why]:
+    return [_why(write, report, journal) for write in report.effects]
+
+
+def _why(write: Write, report: Report, journal: list[Entry]) -> Why:
+    keyed = [entry for entry in journal if entry.detail.get("key") == write.key]
+    places = {entry.place for entry in keyed}
+    used = [entry.detail["request"] for entry in keyed if entry.detail.get("request")]
+    # An earlier state may have got the approval, and a model's reply may have proposed the call.
+    places |= {entry.place for entry in journal if entry.detail.get("request") in used}
+    places |= {place.rpartition(".")[0] for place in places}
+    asked = {entry.detail.get("request") for entry in journal if entry.place in places} - {None}
+    trail = [
+        entry
+        for entry in journal
+        if (entry.place and entry.place in places) or entry.detail.get("subject") in asked
+    ]
+    began = keyed[0].seq if keyed else 0
+    moves = [e for e in journal if (e.kind, e.outcome) == ("transition", "made") and e.seq < began]
+    return Why(
+        write=write,
+        approval=next((each for each in report.approvals if [each.id] == used[-1:]), None),
+        trail=sorted([*moves[-1:], *trail], key=lambda entry: entry.seq),
+    )
