@@ -94,9 +94,12 @@ class Environment:
 
 
 @asynccontextmanager
-async def environment(address: str, home: Path, **settings: Any) -> AsyncIterator[Environment]:
+async def environment(
+    address: str, home: Path, *, namespace: str = "default", **settings: Any
+) -> AsyncIterator[Environment]:
     """Run ids are Temporal's workflow ids, so tests that share a server must not share one."""
     own = {"task_queue": f"test-{uuid.uuid4().hex[:12]}", "drain_seconds": 1}
-    made, temporal = isolated_settings(home, **own | settings), await Temporal.connect(address)
+    made = isolated_settings(home, **own | settings)
+    temporal = await Temporal.connect(address, namespace=namespace)
     async with connect(temporal, settings=made) as client:
         yield Environment(client, temporal, made)

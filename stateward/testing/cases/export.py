@@ -1,0 +1,74 @@
+"""From a run in the ledger to a case."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from stateward.client import Client
+from stateward.core.text import check_label
+from stateward.ledger import reports
+from stateward.ledger.schema import LetterRow, RunRow
+from stateward.ledger.tx import Tx
+from stateward.testing.cases.answers import calls_of
+from stateward.testing.cases.format import Case, Decision, Heard, Measures, Repair, Said
+from stateward.testing.facts import Facts
+from stateward.testing.recording import asks_of
+
+
+async def export_case(client: Client, run: str) -> Case:
+    """The case of a run as it stands, finished or not. `run` may also be a dead letter's id."""
+    check_label("the run id", run)
+
+    def read(tx: Tx) -> tuple[RunRow, Facts]:
+        letter = None if tx.get(RunRow, id=run) else tx.get(LetterRow, id=run)
+        row = reports.run_row(tx, letter.run if letter else run)
+        return row, Facts.read(tx, [row.id])
+
+    row, facts = await client._link.ledger.read(read)
+    asks = list(asks_of(facts, row.id).values())
+    costs = [attempt.cost for ask in asks for turn in ask.turns for attempt in turn]
+    stopping = row.memo.get("stopping", {})
+    return Case(
+        stateward_case=1,
+        run=row.id,
+        workflow=row.workflow,
+        input=facts.report.assignment,
+        by=row.requester,
+        roles=row.memo["roles"],
+        tenant=row.tenant,
+        conversation=row.memo["conversation"],
+        started_at=facts.report.created_at,
+        recorded=Measures.of(facts, costs),
+        asks=asks,
+        calls=calls_of(facts),
+        decisions=list(_decisions(facts)),
+        heard=list(_heard(facts)),
+        repairs=[
+            Repair.model_validate(
+                {"error_class": each.error_class, "action": each.status, "by": each.closed_by}
+                | {"receipt": each.body.get("given")}
+            )
+            for each in facts.letters
+            if each.status in ("retry", "resolve", "abandon")
+        ],
+        cancelled_by=stopping["by"] if stopping.get("to") == "cancelled" else None,
+    )
+
+
+def _decisions(facts: Facts) -> Iterator[Decision]:
+    ran_out = {entry.detail.get("request") for entry in facts.journal("authorization", "expired")}
+    for request in facts.requests:
+        yield Decision(
+            name=request.name,
+            arguments=request.body.get("arguments"),
+            votes=[Said(**{n: vote[n] for n in Said.model_fields}) for vote in request.votes],
+            expired=request.status == "expired",
+            lapsed=request.status == "approved" and request.id in ran_out,
+        )
+
+
+def _heard(facts: Facts) -> Iterator[Heard]:
+    for step in facts.steps.values():
+        if step.kind in ("event", "message") and (got := (step.result or {}).get("value")):
+            closed = got["outcome"] == "no"
+            yield Heard(name=step.name, by=got.get("by"), value=got.get("value"), closed=closed)

@@ -1,0 +1,88 @@
+"""The people of a recorded run, saying again what they said."""
+
+from __future__ import annotations
+
+from collections import Counter
+from datetime import timedelta
+
+from stateward.client.handles import Letter, PendingRequest
+from stateward.core.effects import Effect
+from stateward.core.errors import NotCounted
+from stateward.core.table import Table
+from stateward.core.text import line
+from stateward.core.values import as_text
+from stateward.ledger.schema import RequestRow, StepRow
+from stateward.testing.cases.playback import Playback, likeness
+from stateward.testing.driver import Driver
+from stateward.testing.environment import Environment
+
+
+class People(Driver):
+    def __init__(self, env: Environment, table: Table, rig: Playback, timeout: timedelta) -> None:
+        super().__init__(env, rig.case.run, timeout)
+        self.table, self.rig, self.case = table, rig, rig.case
+        self.moves += len(self.case.decisions) + len(self.case.heard) + len(self.case.repairs)
+        self._heard: Counter[str] = Counter()
+        self._repairs = list(self.case.repairs)
+
+    def interrupted(self) -> bool:
+        return self.rig.stranded
+
+    async def decide(self, request: PendingRequest, row: RequestRow) -> None:
+        tool = self.table.tools.get(row.name) if row.kind == "approval" else None
+
+        def same(name: str, arguments: object) -> bool:
+            """Nobody's yes is lent to a call that they did not see."""
+            return name == row.name and (
+                tool is None or likeness(tool, arguments) == likeness(tool, request.arguments)
+            )
+
+        asked = await self.ledger.read(lambda tx: tx.all(RequestRow, run=row.run))
+        nth = sum(
+            same(e.name, e.body.get("arguments")) for e in asked if e.opened_at < row.opened_at
+        )
+        recorded = [each for each in self.case.decisions if same(each.name, each.arguments)]
+        if nth >= len(recorded):
+            self.rig.gaps.append(f"decision on {row.name}({line(as_text(request.arguments), 200)})")
+            return
+        decision = recorded[nth]
+        if decision.lapsed and isinstance(tool, Effect) and tool.approval is not None:
+            self.rig.lapses[row.id] = tool.approval.valid_for.total_seconds() + 1
+        try:
+            for vote in decision.votes:
+                if row.escalates_at and row.role not in vote.roles:
+                    await self.skip_to(row.escalates_at)
+                await request._decide(vote.verdict, vote.by, vote.roles, vote.reason, vote.value)
+        except NotCounted as error:
+            self.rig.gaps.append(f"decision on {row.name} that counts: {error}")
+        if decision.expired:
+            await self.skip_to(row.deadline)
+
+    async def repair(self, letter: Letter) -> None:
+        if not self._repairs or self._repairs[0].error_class != letter.error_class:
+            return
+        repair = self._repairs.pop(0)
+        try:
+            await letter._repair(repair.action, by=repair.by, receipt=repair.receipt)
+        except NotCounted as error:
+            self.rig.gaps.append(f"repair of {letter.error_class} that counts: {error}")
+
+    async def tell(self, step: StepRow) -> bool:
+        recorded = [each for each in self.case.heard if each.name == step.name]
+        if not (left := recorded[self._heard[step.name] :]):
+            return False
+        self._heard[step.name] += 1
+        heard, run = left[0], self.env.client.run(step.run)
+        try:
+            if heard.by is None:
+                await self.skip_to(step.memo.get("until", 0))
+            elif heard.closed:
+                await run.close(by=heard.by)
+            elif step.kind == "message":
+                await run.send(heard.value, by=heard.by, roles=self.case.roles)
+            else:
+                await run.send_event(step.name, heard.value, by=heard.by)
+        except NotCounted as error:
+            self.rig.gaps.append(f"{step.kind} that counts: {error}")
+            return False
+        return heard.by is not None

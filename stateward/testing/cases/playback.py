@@ -1,0 +1,148 @@
+"""A worker's side of a replay: every model, tool and hook is answered from the case."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from typing import Any, NoReturn
+
+from stateward.activities.runtime import Point
+from stateward.core.effects import Effect
+from stateward.core.failures import Failure, Refused, TryAgain
+from stateward.core.messages import Model, ModelFault, ModelRequest, Reply, Usage, model_name
+from stateward.core.parameters import Hook
+from stateward.core.text import line
+from stateward.core.tools import Tool
+from stateward.core.values import as_text, canonical
+from stateward.ledger.schema import EffectRow, StepRow
+from stateward.models import cost
+from stateward.testing.cases.format import Answer, Case
+from stateward.testing.recording import position
+from stateward.testing.rig import Function, Rig, here
+
+
+def likeness(tool: Tool[..., Any], arguments: Any) -> str:
+    """Equal for two calls that mean the same to this version of the tool."""
+    if not isinstance(arguments, dict):
+        return canonical(arguments)
+    if isinstance(tool, Effect):
+        return tool.identity(arguments)
+    return canonical(tool.parameters.worth(arguments))
+
+
+class Playback(Rig):
+    """`gaps` are what the case could not answer. The run is `stranded` at one that it needed."""
+
+    def __init__(self, case: Case, model: str | Model | None) -> None:
+        super().__init__()
+        self.case, self.model = case, model
+        self.gaps: list[str] = []
+        self.costs: list[float | None] = []
+        self.lapses: dict[str, float] = {}
+        self.stranded, self.over = False, asyncio.Event()
+        self._used: Counter[Any] = Counter()
+
+    def adapt(self, effect: Effect[..., Any]) -> None:
+        effect.settle = 0
+        # The case holds the evidence of all of them as one.
+        effect.requirements = [Hook(_recorded, "requires", [])]
+        earlier = effect.once_per == "app" and effect.approval is not None
+        if earlier and "when" not in effect.hooks:
+            # A write that an earlier run had made asked nobody, and here there is no such run.
+            effect.hooks["when"] = Hook(_recorded, "when", [])
+
+    async def _strand(self, gap: str) -> NoReturn:
+        """A made-up answer would show as a hold or a refusal that the code did not cause."""
+        self.gaps.append(gap)
+        self.stranded = True
+        await self.over.wait()
+        raise RuntimeError(f"the case has no {gap}")
+
+    async def reached(self, point: Point, run: str, place: str) -> None:
+        if point == "before_intent":
+            step = await self.step()
+            self.ledger.clock.ahead += self.lapses.pop(step.memo.get("request", ""), 0)
+
+    async def complete(
+        self, model: str | Model, request: ModelRequest, *, timeout: float, **options: Any
+    ) -> Reply:
+        if self.model is not None:
+            return await self._ask_live(self.model, request, timeout=timeout, **options)
+        run, place = here()
+        agent, nth, turn = await self.ledger.read(lambda tx: position(tx, run, place))
+        asks = [ask for ask in self.case.asks if ask.agent == agent]
+        attempts = asks[nth].turns[turn] if nth < len(asks) and turn < len(asks[nth].turns) else []
+        if not attempts:
+            await self._strand(f"reply of {agent} for turn {turn + 1} of ask {nth + 1}")
+        attempt = self._next((place, turn), attempts)
+        self.costs.append(attempt.cost)
+        return attempt.play()
+
+    async def _ask_live(self, model: str | Model, request: ModelRequest, **options: Any) -> Reply:
+        usage: Usage | None = None
+        try:
+            reply = await super().complete(model, request, **options)
+            usage = reply.usage
+            return reply
+        except ModelFault as fault:
+            usage = fault.usage if fault.records[0] == "received" else None
+            raise
+        finally:
+            dollars = 0 if usage is None else cost(model_name(model), usage)
+            self.costs.append(None if dollars is None else float(dollars))
+
+    def _next(self, key: Any, answers: list[Any]) -> Any:
+        """In order, and then the last again: an outage lasts, and a source stays as it was."""
+        self._used[key] += 1
+        return answers[min(self._used[key], len(answers)) - 1]
+
+    async def stand_in(
+        self, role: str, tool: Tool[..., Any], function: Function, arguments: dict[str, Any]
+    ) -> Any:
+        step = await self.step()
+        given = await self._arguments(step)
+        key = (tool.name, likeness(tool, given), role)
+        calls = [
+            call
+            for call in self.case.calls
+            if call.tool == tool.name and likeness(tool, call.arguments) == key[1]
+        ]
+        answers = [
+            a for call in calls for name, some in call.answers.items() if name == role for a in some
+        ]
+        if role == "requires" and calls and not answers:
+            return None
+        writes = isinstance(tool, Effect) and role in ("body", "undo")
+        spent = writes and answers and answers[-1].error is None and self._used[key] >= len(answers)
+        if answers and not spent:
+            return _give(self._next(key, answers))
+        what = "result" if role == "body" or not calls else f"answer of the {role} hook"
+        gap = f"{what} for {tool.name}({line(as_text(given), 200)})"
+        if self.model is None or not step.parent or isinstance(tool, Effect):
+            await self._strand(gap)
+        # Another model reads in its own way, and may do well without this.
+        self.gaps.append(gap)
+        raise Refused(f"{tool.name} has no result for these arguments")
+
+    async def _arguments(self, step: StepRow) -> Any:
+        if step.kind != "undo":
+            return step.memo.get("frozen", step.input)
+        done = await self.ledger.read(lambda tx: tx.one(EffectRow, key=step.input["key"]))
+        return done.body["arguments"]
+
+
+def _recorded() -> None:
+    """Holds a hook's place, so that `stand_in` is asked."""
+
+
+def _give(answer: Answer) -> Any:
+    if answer.error is None:
+        return answer.value
+    if answer.kind is not None:
+        refused = answer.kind == "refused"
+        raise Refused(answer.error) if refused else Failure(answer.kind, answer.error)
+    name, _, message = answer.error.partition(": ")
+    if name == "TryAgain":
+        raise TryAgain(message)
+    # A retry policy knows an error by the name of its type.
+    raise type(name, (Exception,), {})(message) if name.isidentifier() else Exception(answer.error)

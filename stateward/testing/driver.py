@@ -1,0 +1,130 @@
+"""Seeing a run through: playing the people it waits for, and skipping the time it waits out."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from stateward.client.handles import Letter, PendingRequest
+from stateward.core.records import ENDED
+from stateward.ledger import steps
+from stateward.ledger.schema import LetterRow, RequestRow, RunRow, SignalRow, StepRow
+from stateward.ledger.tx import Tx
+from stateward.testing.environment import Environment
+
+_MOVES = 200
+# A handler that is about to be run again shows nowhere in the ledger.
+_QUIET_SECONDS = 0.5
+_LISTENING = ("event", "message")
+
+
+@dataclass
+class _Scene:
+    ended: bool = False
+    busy: bool = False
+    timers: list[float] = field(default_factory=list)
+    open: list[RequestRow | LetterRow | StepRow] = field(default_factory=list)
+
+
+class Driver:
+    """Subclasses play the people. Each request, letter and wait is offered to them once."""
+
+    def __init__(self, env: Environment, run: str, timeout: timedelta) -> None:
+        self.env, self.run, self.ledger = env, run, env.client._link.ledger
+        self.stuck: str | None = None
+        self._timeout, self._began = timeout.total_seconds(), time.monotonic()
+        self._offered: set[str] = set()
+        self._told: set[str] = set()
+        self._moves, self.moves = 0, _MOVES
+
+    async def decide(self, request: PendingRequest, row: RequestRow) -> None:
+        raise NotImplementedError
+
+    async def repair(self, letter: Letter) -> None:
+        raise NotImplementedError
+
+    async def tell(self, step: StepRow) -> bool:
+        """Send the event or message that the step waits for. Says whether anything was sent."""
+        raise NotImplementedError
+
+    def interrupted(self) -> bool:
+        return False
+
+    async def skip_to(self, moment: float) -> None:
+        await self.env.skip(timedelta(seconds=max(moment - self.ledger.clock.now(), 0) + 0.05))
+
+    async def drive(self) -> None:
+        """Until the run ends, or nothing will move it. `stuck` says if it had to be given up."""
+        active = time.monotonic()
+        while not self.interrupted() and not (scene := await self.ledger.read(self._look)).ended:
+            if time.monotonic() - self._began > self._timeout:
+                self.stuck = f"it was still going after {self._timeout:g} s"
+            elif self._moves > self.moves:
+                self.stuck = f"it was still going after {self.moves} waits"
+            if self.stuck:
+                return
+            if scene.open:
+                await self._offer(scene.open[0])
+            elif scene.busy:
+                await asyncio.sleep(0.03)
+            elif scene.timers:
+                self._moves += 1
+                await self.skip_to(min(scene.timers))
+            elif time.monotonic() - active < _QUIET_SECONDS:
+                await asyncio.sleep(0.05)
+                continue
+            else:
+                return
+            active = time.monotonic()
+
+    async def _offer(self, row: RequestRow | LetterRow | StepRow) -> None:
+        self._moves += 1
+        self._offered.add(_name(row))
+        if isinstance(row, RequestRow):
+            await self.decide(await self.env.client.request(row.id), row)
+        elif isinstance(row, LetterRow):
+            await self.repair(await self.env.client.dead_letter(row.id))
+        elif await self.tell(row):
+            self._told.add(_name(row))
+
+    def _look(self, tx: Tx) -> _Scene:
+        runs = [run for run in tx.all(RunRow) if run.status not in ENDED]
+        if self.run not in [run.id for run in runs]:
+            return _Scene(ended=True)
+        scene = _Scene(busy=tx.get(SignalRow, status="queued") is not None)
+        waits: list[RequestRow | LetterRow | StepRow] = [*tx.all(RequestRow, status="open")]
+        waits += tx.all(LetterRow, status="open")
+        for run in runs:
+            open_steps = steps.open_steps(tx, run.id)
+            if run.memo.get("not_before", 0) > tx.now:
+                scene.timers.append(run.memo["not_before"])
+            elif not open_steps and run.status != "held":
+                scene.busy = True
+            parents = {step.parent for step in open_steps}
+            children = any(each.parent == run.id for each in runs)
+            for step in open_steps:
+                if step.status == "waiting" and step.kind in _LISTENING:
+                    waits.append(step)
+                if step.place not in parents and step.status != "held":
+                    self._weigh(scene, step, tx.now, children)
+        scene.open = [row for row in waits if _name(row) not in self._offered]
+        return scene
+
+    def _weigh(self, scene: _Scene, step: StepRow, now: float, children: bool) -> None:
+        memo = step.memo
+        due = memo.get("until" if step.kind == "sleep" else "not_before", 0)
+        if due > now:
+            scene.timers.append(due)
+        elif step.status == "pending":
+            # One that queues for a lease moves only when the holder does.
+            scene.busy |= "queued_since" not in memo
+        elif step.kind in _LISTENING or "request" in memo:
+            scene.busy |= _name(step) in self._told or memo.get("until", now) < now
+        else:
+            scene.busy |= step.kind == "sleep" or not children
+
+
+def _name(row: RequestRow | LetterRow | StepRow) -> str:
+    return f"{row.run} {row.place}" if isinstance(row, StepRow) else row.id

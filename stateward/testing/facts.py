@@ -1,0 +1,58 @@
+"""All that the ledger holds on some runs, read in one transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from stateward.core.records import Entry, Report
+from stateward.ledger import reports, views
+from stateward.ledger.schema import EffectRow, EntryRow, LetterRow, RequestRow, StepRow
+from stateward.ledger.tx import Tx
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Each list is in the order in which things happened. `report` is on the first run."""
+
+    report: Report
+    entries: list[Entry]
+    steps: dict[tuple[str, str], StepRow]
+    requests: list[RequestRow]
+    letters: list[LetterRow]
+    records: dict[str, EffectRow]
+    spent: dict[int, float | None]
+
+    @classmethod
+    def read(cls, tx: Tx, runs: Sequence[str]) -> Facts:
+        report = reports.report(tx, runs[0])
+        steps = [step for run in runs for step in tx.all(StepRow, run=run)]
+        requests = [request for run in runs for request in tx.all(RequestRow, run=run)]
+        letters = [letter for run in runs for letter in tx.all(LetterRow, run=run)]
+        records = [record for run in runs for record in tx.all(EffectRow, run=run)]
+        records += [tx.one(EffectRow, key=step.key) for step in steps if step.key]
+        records.sort(key=lambda each: each.body["tries"][0]["at"])
+        dollars = select(EntryRow.id, EntryRow.dollars).where(EntryRow.run.in_(runs))
+        return cls(
+            report,
+            views.entries(tx, EntryRow.run.in_(runs)),
+            {(step.run, step.place): step for step in sorted(steps, key=lambda s: s.created)},
+            sorted(requests, key=lambda each: each.opened_at),
+            sorted(letters, key=lambda each: each.opened_at),
+            {record.key: record for record in records},
+            {row.id: row.dollars for row in tx.connection.execute(dollars)},
+        )
+
+    def journal(self, kind: str, *outcomes: str, since: float = 0) -> list[Entry]:
+        return [
+            entry
+            for entry in self.entries
+            if entry.kind == kind and entry.outcome in outcomes and entry.at.timestamp() >= since
+        ]
+
+    @property
+    def made(self) -> list[EffectRow]:
+        """The writes that the runs hold to have happened."""
+        return [each for each in self.records.values() if each.phase in ("confirmed", "undone")]

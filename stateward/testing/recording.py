@@ -1,0 +1,90 @@
+"""What the models said in a run, faults included, in a form that can be played again."""
+
+from __future__ import annotations
+
+from typing import Any, get_args
+
+from pydantic import BaseModel, Field
+
+from stateward.core.messages import FaultCause, ModelFault, Reply, ToolCall
+from stateward.core.records import Entry
+from stateward.ledger.schema import StepRow
+from stateward.ledger.tx import Tx
+from stateward.testing.facts import Facts
+
+# The journal has a fault's cause, and these are the causes that no retry mends.
+_FINAL = ("authentication", "bad_request", "context_length", "model_refused", "not_found")
+
+
+class Proposal(BaseModel, extra="forbid"):
+    name: str
+    arguments: Any = {}
+    id: str = ""
+
+
+class Attempt(BaseModel, extra="forbid"):
+    """One call of a model. With a `fault`, `text` is that fault's message."""
+
+    model: str = ""
+    fault: FaultCause | None = None
+    text: str = ""
+    calls: list[Proposal] = []
+    cost: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+    def play(self) -> Reply:
+        if self.fault is not None:
+            raise ModelFault(self.fault, self.text, retryable=self.fault not in _FINAL)
+        calls = [ToolCall(**each.model_dump()) for each in self.calls]
+        return Reply(text=self.text, tool_calls=calls)
+
+
+class Ask(BaseModel, extra="forbid"):
+    """One message to an agent. Each turn lists its attempts, of which the last may be a reply."""
+
+    agent: str
+    turns: list[list[Attempt]]
+
+
+def asks_of(facts: Facts, run: str) -> dict[str, Ask]:
+    """By place."""
+    steps = {place: step for (owner, place), step in facts.steps.items() if owner == run}
+    asks = {place: Ask(agent=s.name, turns=[]) for place, s in steps.items() if s.kind == "ask"}
+    entries = [entry for entry in facts.entries if entry.run == run]
+    for entry, following in zip(entries, [*entries[1:], None], strict=False):
+        place, _, number = entry.place.rpartition("/")
+        if entry.kind != "provider" or place not in asks or not number.isdigit():
+            continue
+        turns = asks[place].turns
+        turns += [[] for _ in range(int(number) - len(turns))]
+        attempt = _fault(entry, following) or _reply(steps, entry.place)
+        attempt.model = entry.owner
+        attempt.cost = facts.spent[entry.id] if entry.outcome == "received" else 0
+        turns[int(number) - 1].append(attempt)
+    return asks
+
+
+def _fault(provider: Entry, parse: Entry | None) -> Attempt | None:
+    cause: Any
+    cause, _, text = (provider.error or "").partition(": ")
+    if not cause and parse is not None and parse.kind == "parse" and parse.outcome != "valid":
+        cause, text = parse.summary, parse.error or ""
+    return Attempt(fault=cause, text=text) if cause in get_args(FaultCause) else None
+
+
+def _reply(steps: dict[str, StepRow], place: str) -> Attempt:
+    said = steps[place].result["value"]
+    calls = [
+        Proposal(**call, arguments=steps[f"{place}.{index}"].input)
+        for index, call in enumerate(said["tool_calls"])
+    ]
+    return Attempt(text=said["text"], calls=calls)
+
+
+def position(tx: Tx, run: str, place: str) -> tuple[str, int, int]:
+    """An ask's agent, which of that agent's asks it is, and its turn; both counted from 0.
+
+    A place would not do: a fault, or new code, changes how many states come before it.
+    """
+    ask = tx.one(StepRow, run=run, place=place)
+    others = tx.all(StepRow, run=run, kind="ask", name=ask.name)
+    return ask.name, sum(each.created < ask.created for each in others), ask.memo.get("turn", 0)

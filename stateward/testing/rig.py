@@ -1,0 +1,131 @@
+"""A worker whose model, tools and hooks can be stood in for. Drills and replays are built on it.
+
+It serves a copy of the app, so the user's own objects, and any normal worker, are left as they are.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import structlog
+from temporalio.client import Client as Temporal
+from temporalio.service import RPCError
+
+from stateward.activities.invoke import Invocation
+from stateward.activities.runtime import Point, Runtime
+from stateward.core.app import App
+from stateward.core.effects import Effect
+from stateward.core.errors import InvalidInput
+from stateward.core.parameters import Hook
+from stateward.core.table import Table
+from stateward.core.tools import Tool
+from stateward.ledger.schema import StepRow
+from stateward.ledger.store import Clock, Ledger
+from stateward.models import Gateway
+from stateward.settings import Settings
+from stateward.testing.environment import Environment
+from stateward.workers.plugin import Plugin
+from stateward.workers.serve import working
+
+Function = Callable[..., Any]
+
+
+def here() -> tuple[str, str]:
+    """The run and place of the step on whose behalf this code runs."""
+    bound = structlog.contextvars.get_contextvars()
+    return bound["run"], bound["call"]
+
+
+async def call(function: Function, arguments: dict[str, Any]) -> Any:
+    """A user's function, sync or async."""
+    return await Invocation(function, arguments).task
+
+
+def table_of(app: App, name: str) -> Table:
+    if name not in app._tables:
+        known = ", ".join(app._tables)
+        raise InvalidInput(f"the app has no agent or machine named {name!r}; it has {known}")
+    return app._tables[name]
+
+
+class Rig(Gateway):
+    """Takes a worker's model calls, its commit boundaries, and every call of a tool or hook."""
+
+    ledger: Ledger
+
+    async def reached(self, point: Point, run: str, place: str) -> None:
+        """See `Runtime.reached`."""
+
+    async def stand_in(
+        self, role: str, tool: Tool[..., Any], function: Function, arguments: dict[str, Any]
+    ) -> Any:
+        """Called in place of `function`, which is the tool's "body" or its hook of that role."""
+        raise NotImplementedError
+
+    def adapt(self, effect: Effect[..., Any]) -> None:
+        """Change this worker's copy of an effect."""
+
+    async def step(self) -> StepRow:
+        run, place = here()
+        return await self.ledger.read(lambda tx: tx.one(StepRow, run=run, place=place))
+
+    def rewire(self, app: App) -> App:
+        app = copy.copy(app)
+        app._tables = {name: copy.copy(table) for name, table in app._tables.items()}
+        for table in app._tables.values():
+            table.tools = {name: self._tool(tool) for name, tool in table.tools.items()}
+        return app
+
+    def _tool(self, original: Tool[..., Any]) -> Tool[..., Any]:
+        tool = copy.copy(original)
+
+        def through(role: str, function: Function) -> Function:
+            async def wrapper(**arguments: Any) -> Any:
+                return await self.stand_in(role, tool, function, arguments)
+
+            return wrapper
+
+        def hook(role: str, theirs: Hook) -> Hook:
+            ours = copy.copy(theirs)
+            ours.function = through(role, theirs.function)
+            return ours
+
+        tool.body = through("body", tool.body)
+        if isinstance(tool, Effect):
+            tool.hooks, tool.requirements = dict(tool.hooks), list(tool.requirements)
+            self.adapt(tool)
+            tool.hooks = {role: hook(role, each) for role, each in tool.hooks.items()}
+            tool.requirements = [hook("requires", each) for each in tool.requirements]
+        return tool
+
+
+class _Rigged(Plugin):
+    rig: Rig
+    clock: Clock
+
+    def _make_runtime(self) -> Runtime:
+        runtime = super()._make_runtime()
+        runtime.ledger.clock, self.rig.ledger = self.clock, runtime.ledger
+        vars(runtime).update(gateway=self.rig, reached=self.rig.reached)
+        return runtime
+
+
+@asynccontextmanager
+async def rigged_worker(
+    app: App, rig: Rig, temporal: Temporal, settings: Settings, clock: Clock, **options: Any
+) -> AsyncIterator[None]:
+    plugin = _Rigged(rig.rewire(app), settings=settings)
+    plugin.rig, plugin.clock = rig, clock
+    async with working(plugin, temporal, **options):
+        yield
+
+
+async def clear(env: Environment) -> None:
+    """End the workflows that are left, since the server may outlast their ledger."""
+    for run in await env.client.runs(limit=None):
+        if run.ended_at is None:
+            with suppress(RPCError):
+                await env.temporal.get_workflow_handle(run.id).terminate("its test is over")
