@@ -1,0 +1,67 @@
+"""What a server offers. It is needed at import, where hooks and options are checked against it."""
+
+from __future__ import annotations
+
+import asyncio
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from stateward.core.errors import DeclarationError, Unreachable
+from stateward.core.text import describe_error
+from stateward.mcp.address import Address
+from stateward.mcp.session import OPEN_SECONDS
+
+_PAGES = 100
+
+
+class Listed(BaseModel):
+    """The server's hints, such as `readOnlyHint`, are left out: they are only its own claims."""
+
+    description: str
+    parameters: dict[str, Any]
+
+
+_CATALOG = TypeAdapter(dict[str, Listed])
+
+
+def load(address: Address, path: Path | None) -> dict[str, Listed]:
+    try:
+        if path is not None and path.exists():
+            return _CATALOG.validate_json(path.read_text(encoding="utf-8-sig"))
+        # In a thread, because the importer may be inside an event loop already.
+        with ThreadPoolExecutor(1) as thread:
+            catalog = thread.submit(asyncio.run, _fetch(address)).result()
+        if path is not None:
+            # Workers that start together must never read half a file.
+            scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+            scratch.write_bytes(_CATALOG.dump_json(catalog, indent=2) + b"\n")
+            scratch.replace(path)
+        return catalog
+    except Unreachable:
+        raise
+    except (ValidationError, UnicodeError, OSError) as error:
+        raise DeclarationError(
+            f"cannot use the MCP catalog {path}: {describe_error(error)}"
+        ) from None
+
+
+async def _fetch(address: Address) -> dict[str, Listed]:
+    catalog: dict[str, Listed] = {}
+    cursor = None
+    try:
+        async with asyncio.timeout(OPEN_SECONDS), address.connect() as client:
+            for _ in range(_PAGES):
+                page = await client.list_tools(cursor=cursor)
+                for tool in page.tools:
+                    about = tool.description or tool.title or ""
+                    catalog[tool.name] = Listed(description=about, parameters=tool.input_schema)
+                if not (cursor := page.next_cursor):
+                    return catalog
+        problem = f"the list has more than {_PAGES} pages"
+    except Exception as error:
+        problem = address.explain(error)
+    raise Unreachable(f"cannot list the tools of the MCP server {address.name}: {problem}")
