@@ -1,9 +1,11 @@
 """AI agents on Temporal that can be trusted with real actions."""
 
 from stateward.client import Client, RunHandle, connect, signed_decision
+from stateward.client.blocking import connect_blocking
 from stateward.core.agent import Agent
 from stateward.core.app import App
 from stateward.core.approval import Approval
+from stateward.core.budget import Budget
 from stateward.core.context import Context
 from stateward.core.effects import effect
 from stateward.core.errors import (
@@ -19,19 +21,22 @@ from stateward.core.errors import (
 )
 from stateward.core.failures import Failure, Refused, Retry, TryAgain
 from stateward.core.machine import Machine
-from stateward.core.messages import ToolCall
+from stateward.core.messages import ModelFault, ModelRequest, ToolCall
 from stateward.core.records import Outcome
 from stateward.core.run import Next, Run, Verdict
 from stateward.core.tools import tool
+from stateward.core.window import Window
 from stateward.models import ScriptedModel
 from stateward.settings import Settings
 from stateward.workers.plugin import Plugin
 from stateward.workers.serve import serve
+from stateward.workflows.adoption import call_effect
 
 __all__ = [
     "Agent",
     "App",
     "Approval",
+    "Budget",
     "Client",
     "Conflict",
     "Context",
@@ -39,6 +44,8 @@ __all__ = [
     "Failure",
     "InvalidInput",
     "Machine",
+    "ModelFault",
+    "ModelRequest",
     "Next",
     "NotCounted",
     "NotFound",
@@ -57,7 +64,10 @@ __all__ = [
     "TryAgain",
     "Unreachable",
     "Verdict",
+    "Window",
+    "call_effect",
     "connect",
+    "connect_blocking",
     "effect",
     "serve",
     "signed_decision",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from datetime import timedelta
 
 from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
@@ -9,10 +10,11 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from stateward.core import wire
 from stateward.core.errors import Conflict
 from stateward.core.text import markdown
-from stateward.ledger import runs
-from stateward.ledger.schema import CheckpointRow, RunRow
+from stateward.ledger import family, runs
+from stateward.ledger.schema import BudgetRow, CheckpointRow, RunRow
 from stateward.ledger.store import Ledger
 from stateward.ledger.tx import Tx
 
@@ -50,6 +52,7 @@ def _forget(tx: Tx, run: str) -> bool:
     if row is not None and row.seq:
         return False
     tx.delete(CheckpointRow, run=run)
+    tx.delete(BudgetRow, run=run)
     tx.delete(RunRow, id=run)
     return True
 
@@ -77,6 +80,7 @@ async def examine(temporal: Client, ledger: Ledger, run: str) -> str | None:
             await ledger.change(
                 run, lambda tx: runs.close(tx, "failed", by="temporal", reason=reason)
             )
+            await _wake_relatives(temporal, ledger, run)
         return None
     for pending in found.raw_description.pending_activities:
         if pending.HasField("last_failure"):
@@ -84,3 +88,14 @@ async def examine(temporal: Client, ledger: Ledger, run: str) -> str | None:
             if getattr(failure, "type", None) == "WrongWorker":
                 return str(getattr(failure, "message", failure))
     return None
+
+
+async def _wake_relatives(temporal: Client, ledger: Ledger, run: str) -> None:
+    """Its parent waits for it, and its sub-runs have been cancelled in the ledger."""
+
+    def find(tx: Tx) -> list[str | None]:
+        return [tx.one(RunRow, id=run).parent, *family.members(tx, run, forks=True)[1:]]
+
+    for relative in filter(None, await ledger.read(find)):
+        with suppress(RPCError):
+            await temporal.get_workflow_handle(relative).signal(wire.WAKE, rpc_timeout=RPC_TIMEOUT)

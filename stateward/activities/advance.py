@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import base64
 from dataclasses import dataclass, replace
 from typing import Any
+
+from sqlalchemy.exc import SQLAlchemyError
 
 from stateward.activities import ending
 from stateward.activities.job import AGAIN, HELD, PAUSED, Hold
@@ -13,12 +14,14 @@ from stateward.activities.passes import Pass, Snapshot, run_handler, save_data
 from stateward.activities.runtime import Runtime
 from stateward.core.codec import Unfit
 from stateward.core.records import ENDED
+from stateward.core.run import EVIDENCE
+from stateward.core.states import State
 from stateward.core.table import Table
 from stateward.core.text import describe_error
 from stateward.core.values import as_text
 from stateward.core.wire import Progress
-from stateward.ledger import runs, steps
-from stateward.ledger.schema import FileRow, LetterRow, RunRow, StepRow
+from stateward.ledger import budgets, family, runs, sessions, steps, transcript
+from stateward.ledger.schema import LetterRow, RunRow, StepRow
 from stateward.ledger.tx import RunTx, Tx
 
 _TRANSITIONS_PER_POLL = 20
@@ -67,7 +70,17 @@ class Advance:
 
 
 def _interrupted(run: RunRow) -> bool:
-    return any(name in run.memo for name in ("stopping", "paused", "review"))
+    return any(name in run.memo for name in ("stopping", "paused", "review", "halt"))
+
+
+def _fork_stops(run: RunRow, state: State | None) -> str | None:
+    """A fork asks nobody for anything, so it goes no further than a wait."""
+    if "fork" not in run.memo or state is None:
+        return None
+    if state.name == run.memo["fork"]["until"] and run.memo["fork"]["of"] == run.parent:
+        return f"it reached {state.name}"
+    waits = state.wait is not None and state.wait.kind != "message"
+    return f"{state.name} is a wait" if waits else run.memo.get("halt")
 
 
 def _commit(moves: Moves, snapshot: Snapshot, result: Pass | Hold | None) -> Progress:
@@ -85,6 +98,12 @@ def _commit(moves: Moves, snapshot: Snapshot, result: Pass | Hold | None) -> Pro
         return moves.waiting(HELD)
     if run.visit == 0:
         return _begin(moves, snapshot.checkpoint)
+    if reason := _fork_stops(run, state):
+        if steps.withdraw(tx, reason):
+            return moves.waiting(Progress(leaving=True, note="stopping"))
+        tx.log("transition", "made", f"the fork stops: {reason}", source=run.state, to="(stopped)")
+        runs.end(tx, "completed")
+        return AGAIN
     review = run.memo.get("review")
     name = review["to"] if review and state else run.state
     if (state := table.find(name)) is None:
@@ -112,20 +131,37 @@ def _commit(moves: Moves, snapshot: Snapshot, result: Pass | Hold | None) -> Pro
 
 
 def _begin(moves: Moves, first: dict[str, Any]) -> Progress:
-    table, input = moves.table, first["input"]
+    table, run, input = moves.table, moves.tx.run, first["input"]
+    begin = {"state": table.initial, **first.get("begin", {})}
     try:
-        if table.agent and (input is None or not as_text(input).strip()):
+        if "data" in begin:
+            data = save_data(table, table.load(begin["data"], begin["version"]))
+            if unknown := [name for name in input or {} if name not in data]:
+                raise Unfit(f"the data has no field {unknown[0]!r}")
+            data |= (
+                {
+                    name: value
+                    for name, value in table.codec.freeze(data | input).items()
+                    if name in input
+                }
+                if input
+                else {}
+            )
+        elif table.agent and (input is None or not as_text(input).strip()):
             raise Unfit("an agent needs a message")
-        raw = {"text": as_text(input)} if table.agent else {} if input is None else input
-        data = save_data(table, table.codec.validate(raw))
+        else:
+            raw = {"text": as_text(input)} if table.agent else {} if input is None else input
+            data = save_data(table, table.codec.validate(raw))
     except Exception as error:
         cause = str(error) if isinstance(error, Unfit) else describe_error(error)
         runs.close(
             moves.tx, "failed", by="stateward", reason=f"invalid input for {table.name}: {cause}"
         )
         return AGAIN
-    checkpoint = {"data": data, "version": table.version}
-    return moves.move(table.initial, checkpoint, moves.tx.run.requester, "started")
+    budgets.grant(moves.tx, run, table.budget)
+    checkpoint = {"data": data, "version": table.version, "notes": begin.get("notes", {})}
+    reason = f"forked from {run.parent}" if "data" in begin else "started"
+    return moves.move(begin["state"], checkpoint, run.requester, reason)
 
 
 def _keep(tx: RunTx, table: Table, result: Pass) -> None:
@@ -136,8 +172,7 @@ def _keep(tx: RunTx, table: Table, result: Pass) -> None:
             tx.log(kind, outcome, summary, **{"owner": table.name, **detail})
             tx.run.memo.setdefault("journalled", []).append(tag)
     for sha, body in result.visit.files.items():
-        if not tx.get(FileRow, run=tx.run.id, digest=sha):
-            tx.add(FileRow(run=tx.run.id, digest=sha, base64=base64.b64encode(body).decode()))
+        family.keep_file(tx, tx.run.id, sha, body)
 
 
 def _open_steps(moves: Moves, snapshot: Snapshot, result: Pass) -> Progress:
@@ -155,8 +190,17 @@ def _open_steps(moves: Moves, snapshot: Snapshot, result: Pass) -> Progress:
     for place, each in wanted.items():
         if place not in known:
             fields: dict[str, Any] = {"occurrence": each.occurrence, "digest": each.digest}
+            if each.live == EVIDENCE:
+                fields["memo"] = {"evidence": True}
+            if each.kind == "shared":
+                try:
+                    fields["result"] = {"value": sessions.share(tx, each.input["name"], each.live)}
+                except SQLAlchemyError:
+                    raise
+                except Exception as error:
+                    return moves.hold("handler_error", f"run.shared: {describe_error(error)}")
+            tx.add(step := steps.new(tx, place, each.kind, each.name, input=each.input, **fields))
             if each.kind == "ask":
-                fields["thread"] = each.input.get("thread", place)
-            tx.add(steps.new(tx, place, each.kind, each.name, input=each.input, **fields))
+                transcript.join(tx, step)
     progress = moves.waiting(Progress())
     return progress if unanswered & {step.place for step in progress.steps} else AGAIN

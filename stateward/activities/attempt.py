@@ -22,7 +22,7 @@ from stateward.core.parameters import Hook
 from stateward.core.text import describe_error, words
 from stateward.core.values import bounded, digest
 from stateward.core.wire import Progress
-from stateward.ledger import effects, steps
+from stateward.ledger import budgets, effects, sessions, steps
 from stateward.ledger.schema import EffectRow, LeaseRow, StepRow
 from stateward.ledger.tx import RunTx
 
@@ -41,7 +41,9 @@ class Write:
     @classmethod
     def of(cls, job: Job, effect: Effect[..., Any], frozen: Any, arguments: Any) -> Write:
         target = effect.target_of(frozen)
-        slot = job.step.memo.get("slot") or effect.slot(job.run.id, job.step.place, target)
+        slot = job.step.memo.get("slot") or effect.slot(
+            sessions.root(job.run), job.run.id, job.step.place, target
+        )
         return cls(effect, frozen, arguments, target, slot)
 
     @classmethod
@@ -150,7 +152,10 @@ def intend(
         key=key,
         request=step.memo.get("request"),
         code=job.runtime.version,
+        spent=(None, None, write.effect.cost),
     )
+    if write.effect.cost:
+        budgets.charge(tx, dollars=write.effect.cost)
     return known
 
 

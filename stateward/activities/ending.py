@@ -10,11 +10,11 @@ from stateward.core.table import Table
 from stateward.core.text import line
 from stateward.core.values import canonical
 from stateward.core.wire import Progress
-from stateward.ledger import runs, steps
+from stateward.ledger import family, runs, steps
 from stateward.ledger.schema import CheckpointRow, EffectRow
 from stateward.ledger.tx import RunTx
 
-_INLINE_OUTPUT = 16 * 1024
+_INLINE_OUTPUT = 256 * 1024
 
 
 def wind_up(tx: RunTx, table: Table, state: State) -> Progress:
@@ -27,9 +27,12 @@ def wind_up(tx: RunTx, table: Table, state: State) -> Progress:
         run.memo["reason"] = run.memo["undo_abandoned"]
         runs.end(tx, "failed")
         return AGAIN
-    if run.memo.get("stopping", {}).get("undo", state.undo):
-        made = tx.all(EffectRow, run=run.id, phase="confirmed")
-        for record in sorted(made, key=lambda each: -(each.confirmed or 0)):
+    if run.memo.get("stopping", {}).get("undo", state.undo) and "fork" not in run.memo:
+        ours = family.members(tx, run.id)
+        made = [row for member in ours for row in tx.all(EffectRow, run=member, phase="confirmed")]
+        for record in sorted(
+            made, key=lambda each: (each.body["tries"][-1]["at"], each.confirmed), reverse=True
+        ):
             effect = table.tools.get(record.effect)
             # A write whose effect is gone from the code gets a step too, which holds the run.
             if record.undoes is None and (not isinstance(effect, Effect) or "undo" in effect.hooks):
@@ -56,4 +59,11 @@ def outcome(tx: RunTx) -> Progress:
     if run.status != "completed":
         result["error"] = line(run.memo["reason"], 500)
     fits = len(canonical(output)) <= _INLINE_OUTPUT
-    return Progress(outcome=result | ({"output": output} if fits else {"output_in_ledger": True}))
+    parent = (
+        {"id": run.parent, "place": run.memo["wakes"]}
+        if run.parent and "wakes" in run.memo
+        else None
+    )
+    return Progress(
+        parent=parent, outcome=result | ({"output": output} if fits else {"output_in_ledger": True})
+    )

@@ -11,7 +11,7 @@ import structlog
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from stateward.activities import ending, opening
+from stateward.activities import children, ending, opening
 from stateward.activities.advance import Advance
 from stateward.activities.dispatch import dispatch
 from stateward.activities.job import AGAIN, DONE, HELD, PAUSED, Hold, Job, Overtaken, Stumble, log
@@ -38,6 +38,7 @@ _BY_KIND: dict[str, Callable[[Job], Any]] = {
     "refresh": dispatch,
     "approval": dispatch,
     "undo": ending.undo,
+    "fork": children.fork,
 }
 
 
@@ -144,7 +145,7 @@ async def _poll_step(runtime: Runtime, table: Table, run_id: str, poll: wire.Pol
                     if withdrawn
                     else HELD
                 )
-            if "paused" in run.memo and step.key is None:
+            if "paused" in run.memo and step.key is None and "child" not in step.memo:
                 return PAUSED
             if not withdrawn and (left := step.memo.get("not_before", 0) - clock.now()) > 0.02:
                 return Progress(seconds=left, note=step.memo.get("note", "retry"))

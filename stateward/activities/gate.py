@@ -29,8 +29,11 @@ def not_allowed(job: Job) -> str:
 
 
 async def allow(job: Job, tool: Tool[..., Any]) -> Progress | None:
-    if job.step.kind == "call" and tool.name not in job.state.tools:
-        return await block(job, "not_allowed", not_allowed(job))
+    if job.step.kind == "call" and not job.allows(tool):
+        inherited = f"{tool.name} is not allowed in the state of the run that started this one"
+        return await block(
+            job, "not_allowed", inherited if tool.name in job.state.tools else not_allowed(job)
+        )
     if tool.role is not None and tool.role not in job.run.memo["roles"]:
         return await block(
             job, "not_allowed", f"{tool.name} needs a requester with the role {tool.role!r}"

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import base64
-from collections.abc import Callable
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -14,15 +15,15 @@ from stateward.core import wire
 from stateward.core.attempts import Attempts
 from stateward.core.context import Context
 from stateward.core.effects import Effect
-from stateward.core.errors import NotFound
 from stateward.core.failures import TryAgain
 from stateward.core.states import State
 from stateward.core.table import Table
 from stateward.core.text import describe_error, line
+from stateward.core.tools import Tool
 from stateward.core.values import as_text
 from stateward.core.wire import Progress
-from stateward.ledger import letters, steps
-from stateward.ledger.schema import FileRow, RunRow, StepRow
+from stateward.ledger import family, letters, sessions, steps
+from stateward.ledger.schema import RunRow, StepRow
 from stateward.ledger.tx import RunTx
 
 T = TypeVar("T")
@@ -54,7 +55,7 @@ def reference(table: Table, step: StepRow) -> wire.Step:
         return wire.Step(step.place, wire.EFFECT if writes else wire.TOOL, line(step.name, 64))
     if step.kind == "undo":
         return wire.Step(step.place, wire.EFFECT, f"undo {step.name}")
-    labels = {"sleep": "sleep", "message": "listen for a message"}
+    labels = {"sleep": "sleep", "fork": f"fork from {step.name}", "message": "listen for a message"}
     return wire.Step(step.place, wire.WAIT, labels.get(step.kind, f"{step.kind}: {step.name}"))
 
 
@@ -85,14 +86,33 @@ class Job:
         self.unsaved = {}
         return result
 
+    def allows(self, tool: Tool[..., Any]) -> bool:
+        """The state lists it; and in a sub-run, if it writes, so does each ancestor's state."""
+        inherited = self.run.memo.get("effects")
+        return tool.name in self.state.tools and (
+            inherited is None or tool.name in inherited or not isinstance(tool, Effect)
+        )
+
     def context(self, key: str) -> Context:
-        run, ledger = self.run, self.runtime.ledger
+        run, place, ledger = self.run, self.step.place, self.runtime.ledger
+        updates: dict[str, Iterator[int]] = defaultdict(itertools.count)
 
         async def artifact(digest: str) -> bytes:
-            row = await ledger.read(lambda tx: tx.get(FileRow, run=run.id, digest=line(digest)))
-            if row is None:
-                raise NotFound(f"the run has no artifact with the digest {line(digest)}")
-            return base64.b64decode(row.base64)
+            return await ledger.read(lambda tx: family.artifact(tx, run.id, line(digest)))
+
+        async def shared(name: str, change: Callable[[Any], Any] | None = None) -> Any:
+            mark = f"{name}.{next(updates[name])}" if change else ""
+
+            def apply(tx: RunTx) -> Any:
+                # An earlier attempt at this call may have made this update already.
+                step = tx.one(StepRow, run=run.id, place=place)
+                done = step.memo.get("shared", [])
+                if change is None or mark in done:
+                    return sessions.share(tx, name, None)
+                steps.remember(tx, step, shared=[*done, mark])
+                return sessions.share(tx, name, change)
+
+            return await ledger.change(run.id, apply)
 
         return Context(
             key=key,
@@ -103,6 +123,7 @@ class Job:
             tenant=run.tenant,
             deps=self.runtime.deps,
             artifact=artifact,
+            shared=shared,
             scope=run.memo.get("scope", run.tenant),
             _job=self,
         )
@@ -124,7 +145,12 @@ class Job:
     def hold(self, tx: RunTx, step: StepRow, error_class: str, error: str, **more: Any) -> Progress:
         log.warning("run held", error_class=error_class, error=line(error, 500))
         stopping = tx.run.memo.get("stopping")
-        if stopping and not stopping["undo"] and step.kind != "undo" and steps.unsettled(tx, step):
+        if (
+            stopping
+            and not stopping["settles"]
+            and step.kind != "undo"
+            and steps.unsettled(tx, step)
+        ):
             letters.orphan(tx, step, f"{stopping['reason']}; {error}")
             return DONE
         letters.hold(tx, step, error_class, error, intended=list(self.state.to), **more)

@@ -26,11 +26,7 @@ async def open_run(runtime: Runtime, raw: Any) -> Progress | None:
                 tx,
                 run,
                 info.workflow_type or "",
-                start.input,
-                by=start.by,
-                roles=start.roles,
-                tenant=start.tenant,
-                conversation=start.conversation,
+                start,
                 task_queue=info.task_queue,
                 epoch=runtime.ledger.epoch,
             )

@@ -102,7 +102,11 @@ async def run_handler(runtime: Runtime, table: Table, state: State, snapshot: Sn
         for step in snapshot.steps
     }
     replay = Replay(recorded, row.memo["entered_at"])
-    result = Pass(Visit(state, replay, Notes.model_validate(stored.get("notes", {}))))
+    result = Pass(
+        Visit(
+            state, replay, Notes.model_validate(stored.get("notes", {})), table.codec, table.version
+        )
+    )
     result.visit.accepts_change = "accepts_change" in row.memo
     run = Run(row.id, data, row.requester, row.memo["reason"], result.visit)
 

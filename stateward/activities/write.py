@@ -35,6 +35,10 @@ async def perform(job: Job, write: Write) -> Progress:
         return await job.change(lambda tx, step: gate.grant(job, tx, step, write.effect, reason))
     if record is not None and record.phase == "confirmed":
         return await job.change(lambda tx, step: answer(job, tx, step, write, record.key))
+    if "fork" in job.run.memo:
+        return await gate.allow(job, write.effect) or await job.change(
+            lambda tx, step: _propose(job, tx, step)
+        )
     # Our own write may have changed the evidence, so a decided key goes through no gate.
     decided = job.step.kind != "approval" and _decided(job.step, record)
     values = write.values(job, effects.next_key(write.slot, record))
@@ -97,3 +101,11 @@ def _lease(tx: RunTx, step: StepRow, write: Write) -> Progress | tuple[str, Effe
     note = f"{write.name} waits for a write to the same target, by the run {lease.run}"
     steps.remember(tx, step, queued_since=since, note=note)
     return Progress(seconds=min(0.1 + (tx.now - since) / 4, 30), note=note)
+
+
+def _propose(job: Job, tx: RunTx, step: StepRow) -> Progress:
+    """A fork writes nothing. An agent is told so; a handler cannot go on without its receipt."""
+    if not step.parent:
+        tx.run.memo["halt"] = f"it proposes {step.name}"
+    message = f"this run is a fork, so {step.name} was recorded as a proposal and was not done"
+    return gate.blocked(job, tx, step, "permission_denied", "proposed", message)

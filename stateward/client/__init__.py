@@ -1,7 +1,8 @@
 """The client: start runs, decide, repair and read. The CLI and the console are built on it."""
 
 from stateward.client.client import Client, connect
-from stateward.client.handles import Letter, PendingRequest, RunHandle
+from stateward.client.handles import RunHandle
+from stateward.client.inbox import Letter, PendingRequest
 from stateward.client.link import signed_decision
 
 __all__ = ["Client", "Letter", "PendingRequest", "RunHandle", "connect", "signed_decision"]

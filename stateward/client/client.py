@@ -6,22 +6,25 @@ import asyncio
 import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from typing import Any, get_args
 
 from temporalio.client import Client as Temporal
 
 from stateward import reconcile
-from stateward.client.handles import Letter, PendingRequest, RunHandle
+from stateward.client.handles import RunHandle
+from stateward.client.inbox import Letter, PendingRequest
 from stateward.client.link import NO_WORKER, Link, log
 from stateward.client.schedules import Schedules
 from stateward.client.starting import route
 from stateward.connection import connect_temporal
+from stateward.core.budget import Budget, limits_of
 from stateward.core.errors import InvalidInput, NotFound, Unreachable
 from stateward.core.records import Delivery, RunSummary, Status
 from stateward.core.text import check_label
 from stateward.core.values import bounded
-from stateward.ledger import runs, views
-from stateward.ledger.schema import LetterRow, RequestRow, RunRow
+from stateward.ledger import runs, sessions, views
+from stateward.ledger.schema import LetterRow, RequestRow, RunRow, SessionRow
 from stateward.ledger.store import Ledger
 from stateward.ledger.tx import Tx
 from stateward.settings import Settings
@@ -67,6 +70,10 @@ class Client:
         roles: Sequence[str] = (),
         tenant: str | None = None,
         conversation: bool = False,
+        session: str | None = None,
+        session_ttl: timedelta = timedelta(days=30),
+        scope: str | None = None,
+        budget: Budget | None = None,
     ) -> RunHandle:
         """Start a run, or attach to the one that has this id and input, finished or not.
 
@@ -78,11 +85,27 @@ class Client:
             roles: The requester's roles, for tools that need one.
             tenant: Whose run it is, for `ctx.tenant` and the console's permissions.
             conversation: Whether an agent waits for more messages after it replies.
+            session: Runs of one tenant that give the same name share a conversation and state.
+            session_ttl: How long the session lasts after it was last used.
+            scope: The scope of its long-term memory. By default, the tenant.
+            budget: What it may spend, in place of the budget that it declares.
         """
         link = self._link
         run = check_label("the run id", f"run-{uuid.uuid4().hex[:16]}" if id is None else id)
+        if not isinstance(session_ttl, timedelta):
+            raise InvalidInput(f"session_ttl must be a timedelta, not {session_ttl!r}")
         start = Start.of(
-            run=run, by=by, roles=roles, at=0, input=bounded("the input", input), tenant=tenant
+            run=run,
+            by=by,
+            roles=roles,
+            at=0,
+            input=bounded("the input", input),
+            tenant=tenant,
+            conversation=conversation,
+            scope=scope,
+            session=session,
+            session_ttl=session_ttl.total_seconds(),
+            budget=limits_of(budget),
         )
 
         def record(tx: Tx) -> tuple[RunRow, int]:
@@ -96,11 +119,7 @@ class Client:
                 tx,
                 run,
                 name,
-                start.input,
-                by=start.by,
-                roles=start.roles,
-                tenant=tenant,
-                conversation=bool(conversation),
+                start,
                 task_queue=queue,
                 epoch=link.ledger.epoch,
             )
@@ -174,11 +193,13 @@ class Client:
     ) -> dict[str, Delivery | Exception]:
         """Retry the open letters after an outage, and say what became of each.
 
-        A letter whose retry would vouch that a write did not happen is left for a person.
+        A letter whose retry would vouch that a write did not happen is left for a person, and so
+        is a passed budget unless `error_class` names it.
         """
         check_label("by", by)
         letters = await self.dead_letters(workflow=workflow, error_class=error_class)
         safe = [each for each in letters if "retry" in each.actions and not each.retry_resends]
+        safe = [each for each in safe if each.error_class != "budget" or error_class == "budget"]
         results: dict[str, Any] = {}
         for start in range(0, len(safe), 20):
             batch = safe[start : start + 20]
@@ -187,6 +208,11 @@ class Client:
             )
             results |= {each.id: answer for each, answer in zip(batch, answers, strict=True)}
         return results
+
+    async def end_session(self, session: str, *, tenant: str | None = None) -> None:
+        """Runs that name this session from now on begin with an empty conversation and state."""
+        id = sessions.session_id(check_label("the session", session), tenant)
+        await self._link.ledger.write(lambda tx: tx.delete(SessionRow, id=id))
 
     async def workers(self) -> int:
         """How many workers are polling."""

@@ -1,103 +1,55 @@
-"""Handles on a run, a request and a dead letter."""
+"""A handle on one run."""
 
 from __future__ import annotations
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, PrivateAttr
+from pydantic import BaseModel
 
+from stateward import reconcile
+from stateward.client.inbox import Letter, PendingRequest
 from stateward.client.link import Link
 from stateward.core.errors import InvalidInput, RunEnded, RunHeld
 from stateward.core.records import (
     ENDED,
-    DeadLetter,
+    Call,
     Delivery,
     Entry,
+    Event,
     Outcome,
     Report,
     Request,
     Said,
 )
+from stateward.core.text import check_label, same_person
 from stateward.core.values import bounded
-from stateward.ledger import reports, views
-from stateward.ledger.schema import EntryRow, LetterRow, RequestRow, RunRow, SignalRow, StepRow
-from stateward.ledger.tx import Tx
-from stateward.signals.payloads import Control, Decision, Message, Repair
+from stateward.ledger import family, reports, views
+from stateward.ledger.schema import (
+    CheckpointRow,
+    EntryRow,
+    LetterRow,
+    RequestRow,
+    RunRow,
+    SignalRow,
+    StepRow,
+)
+from stateward.ledger.tx import RunTx, Tx
+from stateward.signals.payloads import Control, Message
 
+__all__ = ["Letter", "PendingRequest", "RunHandle"]
+T = TypeVar("T")
 Timeout = timedelta | float | None
 
 
-class _Linked(BaseModel):
-    _link: Link = PrivateAttr()
-
-    @classmethod
-    def _of(cls, link: Link, record: BaseModel) -> Self:
-        made = cls.model_construct(**dict(record))
-        made._link = link
-        return made
-
-
-class PendingRequest(Request, _Linked):
-    """A request, and the ways to decide it. Each raises `NotCounted` if the decision is refused.
-
-    The caller vouches for `by` and `roles`. A decision is bound to the `digest` seen here.
-    """
-
-    async def approve(
-        self,
-        *,
-        by: str,
-        roles: Sequence[str] = (),
-        reason: str = "",
-        edit: dict[str, Any] | None = None,
-    ) -> Delivery:
-        """Say yes. `edit` changes arguments first; they are validated and gated again."""
-        return await self._decide("approve", by, roles, reason, edit or None)
-
-    async def reject(self, *, by: str, roles: Sequence[str] = (), reason: str = "") -> Delivery:
-        """Say no. An agent is told the reason."""
-        return await self._decide("reject", by, roles, reason, None)
-
-    async def answer(self, value: Any, *, by: str, roles: Sequence[str] = ()) -> Delivery:
-        """Answer a run's question."""
-        return await self._decide("answer", by, roles, "", value)
-
-    async def _decide(
-        self, verdict: str, by: str, roles: Sequence[str], reason: str, value: Any
-    ) -> Delivery:
-        about = {"run": self.run, "request": self.id, "digest": self.digest, "verdict": verdict}
-        value = bounded("the value", value)
-        return await self._link.send(
-            Decision, by=by, roles=roles, reason=reason, value=value, **about
-        )
-
-
-class Letter(DeadLetter, _Linked):
-    """A dead letter, and its repairs. `actions` says what each would do."""
-
-    async def retry(self, *, by: str, reason: str = "") -> Delivery:
-        """Resume from the failed step. If `retry_resends`, you vouch that nothing was written."""
-        return await self._repair("retry", by=by, reason=reason)
-
-    async def resolve(self, receipt: Any = None, *, by: str, reason: str = "") -> Delivery:
-        """The write happened, and this is its receipt."""
-        return await self._repair(
-            "resolve", by=by, reason=reason, receipt=bounded("the receipt", receipt)
-        )
-
-    async def abandon(self, *, by: str, reason: str = "", undo: bool | None = None) -> Delivery:
-        """End the run as failed. `undo` overrides what its `failed` state declares."""
-        return await self._repair("abandon", by=by, reason=reason, undo=undo)
-
-    async def _repair(self, action: str, **fields: Any) -> Delivery:
-        return await self._link.send(Repair, run=self.run, letter=self.id, action=action, **fields)
-
-
 class RunHandle:
-    """One run. A `timeout` is a timedelta or seconds; when it passes, `TimeoutError` is raised."""
+    """One run. A `timeout` is a timedelta or seconds; when it passes, `TimeoutError` is raised.
+
+    Whatever waits raises `RunHeld` if the run, or one below it, needs an operator, and `RunEnded`
+    if the run ends first.
+    """
 
     def __init__(self, link: Link, id: str) -> None:
         self.id, self._link = id, link
@@ -108,94 +60,165 @@ class RunHandle:
         return f"RunHandle({self.id!r})"
 
     async def result(self, *, timeout: Timeout = None) -> Outcome:
-        """Wait for it to complete. Raises `RunHeld`, or `RunEnded` on any other ending."""
+        """Wait for the run to complete."""
+        return await self._until(
+            lambda tx, row: reports.outcome(tx, row.id) if row.status == "completed" else None,
+            timeout,
+        )
 
-        def look(tx: Tx) -> Outcome | None:
-            row = reports.run_row(tx, self.id)
-            return reports.outcome(tx, self.id) if row.status == "completed" else _stopped(tx, row)
+    async def ended(self, *, timeout: Timeout = None) -> Outcome:
+        """Wait for the run to end, however it does."""
+        return await self._until(
+            lambda tx, row: reports.outcome(tx, row.id) if row.status in ENDED else None, timeout
+        )
 
-        return await self._link.watch(self.id, look, _seconds(timeout))
+    async def reached(self, state: str, *, timeout: Timeout = None) -> None:
+        """Wait until the run is in this state, or has been."""
+        check_label("the state", state)
+        await self._until(lambda tx, row: tx.get(CheckpointRow, run=row.id, state=state), timeout)
 
     async def next_approval(self, *, timeout: Timeout = None) -> PendingRequest:
-        """Wait for an open request, preferring one not returned before. Raises as `result` does."""
+        """Wait for an open request, here or in a sub-run, preferring one not returned before."""
 
         def look(tx: Tx) -> Request | None:
-            row = reports.run_row(tx, self.id)
-            asked = views.approvals(tx, RequestRow.run == self.id, RequestRow.status == "open")
+            row, ours = reports.run_row(tx, self.id), family.members(tx, self.id)
+            asked = views.approvals(tx, RequestRow.run.in_(ours), RequestRow.status == "open")
             undecided = [each for each in asked if len(each.votes) + len(each.queued) < each.quorum]
             if undecided:
                 return min(undecided, key=lambda each: each.id in self._seen)
             # Beside a held call, another may be about to ask.
-            busy = any(
-                step.kind != "ask" and "queued_since" not in step.memo
-                for step in tx.all(StepRow, run=self.id, status="pending")
-            )
-            return None if busy else _stopped(tx, row)
+            pending = [step for run in ours for step in tx.all(StepRow, run=run, status="pending")]
+            if not any(step.kind != "ask" and "queued_since" not in step.memo for step in pending):
+                _raise_if_stopped(tx, row)
+            return None
 
         request = await self._link.watch(self.id, look, _seconds(timeout))
         self._seen.add(request.id)
         return PendingRequest._of(self._link, request)
 
     async def send(
-        self, message: str | BaseModel, *, by: str, roles: Sequence[str] = (), id: str | None = None
+        self,
+        message: str | BaseModel,
+        *,
+        by: str,
+        roles: Sequence[str] = (),
+        id: str | None = None,
+        steer: bool = False,
     ) -> Delivery:
-        """Send text to an agent, or an event to a machine. Sending an `id` again does nothing."""
+        """Send text to an agent, or an event to a machine. Sending an `id` again does nothing.
+
+        An agent takes messages in turn, each once it has answered the last. With `steer` it sees
+        this one at its next model call, in the midst of its work.
+        """
         event = type(message).__name__ if isinstance(message, BaseModel) else None
-        return await self._send(message, event, by, roles, id)
+        return await self._send(message, id, event=event, by=by, roles=roles, steer=steer)
 
     async def send_event(
         self, name: str, value: Any, *, by: str, id: str | None = None
     ) -> Delivery:
         """As `send`, for a sender that has the event's name and JSON but not its class."""
-        return await self._send(value, name, by, (), id)
+        return await self._send(value, id, event=name, by=by)
 
-    async def _send(
-        self, value: Any, event: str | None, by: str, roles: Sequence[str], id: str | None
-    ) -> Delivery:
-        fields = {
-            "id": uuid.uuid4().hex if id is None else id,
-            "value": bounded("the message", value),
-        }
+    async def _send(self, value: Any, id: str | None, **fields: Any) -> Delivery:
+        id = uuid.uuid4().hex if id is None else id
         delivery = await self._link.send(
-            Message, run=self.id, by=by, roles=roles, event=event, **fields
+            Message, run=self.id, id=id, value=bounded("the message", value), **fields
         )
-        self._last_message = fields["id"]
+        self._last_message = id
         return delivery
 
     async def reply(self, *, timeout: Timeout = None) -> Any:
         """Wait for the agent's reply to what this handle last sent, or else to the run's input."""
         message = self._last_message
 
-        def look(tx: Tx) -> Any:
-            row, visit = reports.run_row(tx, self.id), None if message else 1
-            for sent in (
-                tx.all(SignalRow, run=self.id, kind="message", subject=message) if message else []
-            ):
-                visit = sent.answer["visit"] if sent.status == "read" else visit
-            for step in tx.all(StepRow, run=self.id, visit=visit, parent="") if visit else []:
-                if step.kind == "ask" and "value" in (step.result or {}):
-                    return [step.result["value"]]
-            return _stopped(tx, row)
+        def look(tx: Tx, row: RunRow) -> list[Any] | None:
+            visits = [1]
+            if message is not None:
+                sent = tx.all(SignalRow, run=row.id, kind="message", subject=message)
+                visits = [each.answer["visit"] for each in sent if each.status == "read"]
+            asks = [
+                step
+                for visit in visits
+                for step in tx.all(StepRow, run=row.id, visit=visit, parent="", kind="ask")
+            ]
+            return [step.result["value"] for step in asks if "value" in (step.result or {})] or None
 
-        replies: list[Any] = await self._link.watch(self.id, look, _seconds(timeout))
-        return replies[0]
+        return (await self._until(look, timeout))[0]
+
+    async def stream(self, *, after: int = 0) -> AsyncIterator[Event]:
+        """The run's text and journal as they come, from the `seq` after `after`, until it ends."""
+
+        def look(tx: Tx) -> list[Event] | None:
+            ended = reports.run_row(tx, self.id).status in ENDED
+            return views.events(tx, self.id, after) or ([] if ended else None)
+
+        while events := await self._link.watch(self.id, look, None):
+            after = events[-1].seq
+            for event in events:
+                yield event
+
+    async def fork(
+        self,
+        *,
+        by: str,
+        checkpoint: int | None = None,
+        id: str | None = None,
+        data: Mapping[str, Any] | None = None,
+        model: str | None = None,
+        until: str | None = None,
+    ) -> RunHandle:
+        """Run on from a checkpoint as a new run, which writes nothing and only proposes.
+
+        Args:
+            checkpoint: Counts the states in `show().path` from 1. By default, the latest.
+            data: Fields of the data to change. An agent's message is the field `text`.
+            model: The model for its agents to use.
+            until: A state at which to stop. A fork also stops at a wait.
+        """
+        given = {"by": by, "id": id, "model": model, "until": until}
+        for name in [name for name, value in given.items() if value is not None or name == "by"]:
+            check_label(name, given[name])
+        if not isinstance(data, Mapping | None) or not isinstance(checkpoint, int | None):
+            raise InvalidInput("a fork's data is an object of fields, and its checkpoint a number")
+        changes = bounded("the data", dict(data or {}))
+
+        def record(tx: RunTx) -> RunRow:
+            visit, name = (
+                tx.run.visit if checkpoint is None else checkpoint,
+                id or family.child_id(self.id, "fork", uuid.uuid4().hex),
+            )
+            row = family.fork(tx, name, visit, model=model, until=until, changes=changes)
+            with tx.also(row.id) as below:
+                memo = below.run.memo
+                memo |= {"detached": True, "budgets": []} if "detached" not in memo else {}
+                memo.pop("paused", None)
+                memo["requesters"] += (
+                    [] if any(same_person(by, p) for p in memo["requesters"]) else [by]
+                )
+            return row
+
+        async with self._link.temporal() as temporal:
+            row = await self._link.ledger.change(self.id, record)
+            await reconcile.launch(temporal, self._link.ledger, row)
+        return RunHandle(self._link, row.id)
 
     async def close(self, *, by: str) -> Delivery:
         """End a conversation once it has answered what it was sent."""
-        return await self._link.send(Control, run=self.id, by=by, action="close")
+        return await self._control("close", by=by)
 
     async def cancel(self, *, by: str, reason: str = "", undo: bool | None = None) -> Delivery:
         """Begin no more writes, settle those in flight, and end. `undo` takes writes back too."""
-        return await self._link.send(
-            Control, run=self.id, by=by, action="cancel", reason=reason, undo=undo
-        )
+        return await self._control("cancel", by=by, reason=reason, undo=undo)
 
     async def pause(self, *, by: str, reason: str = "") -> Delivery:
         """Begin nothing new until `resume`. Deadlines keep running, and people may still decide."""
-        return await self._link.send(Control, run=self.id, by=by, action="pause", reason=reason)
+        return await self._control("pause", by=by, reason=reason)
 
     async def resume(self, *, by: str, reason: str = "") -> Delivery:
-        return await self._link.send(Control, run=self.id, by=by, action="resume", reason=reason)
+        return await self._control("resume", by=by, reason=reason)
+
+    async def _control(self, action: str, **fields: Any) -> Delivery:
+        return await self._link.send(Control, run=self.id, action=action, **fields)
 
     async def show(self) -> Report:
         """The run as it stands."""
@@ -214,22 +237,42 @@ class RunHandle:
         return await self._link.ledger.read(read)
 
     async def transcript(self) -> list[Said]:
+        """Every message in full, whatever the model's window left out."""
         return await self._link.ledger.read(lambda tx: reports.said(tx, self.id))
 
+    async def calls(self) -> list[Call]:
+        """Each call of a tool or effect, by an agent or a handler, with what came of it."""
+        return await self._link.ledger.read(lambda tx: reports.calls(tx, self.id))
 
-def _stopped(tx: Tx, row: RunRow) -> Any:
-    """None while the run may still move by itself. Otherwise, raises."""
-    if row.status == "held":
-        letters = views.letters(tx, LetterRow.run == row.id, LetterRow.status == "open")
-        repairs = tx.all(SignalRow, run=row.id, status="queued", kind="repair")
-        if {each.id for each in letters} - {each.subject for each in repairs}:
-            causes = "; ".join(f"{each.error} ({each.error_class}, {each.id})" for each in letters)
-            raise RunHeld(f"the run {row.id} is held: {causes}", letters)
+    async def artifact(self, digest: str) -> bytes:
+        """An artifact, or by a provider record's digests the instructions or summary it names."""
+        check_label("the digest", digest)
+        return await self._link.ledger.read(
+            lambda tx: family.artifact(tx, reports.run_row(tx, self.id).id, digest)
+        )
+
+    async def _until(self, find: Callable[[Tx, RunRow], T | None], timeout: Timeout) -> T:
+        def look(tx: Tx) -> T | None:
+            row = reports.run_row(tx, self.id)
+            if (found := find(tx, row)) is None:
+                _raise_if_stopped(tx, row)
+            return found
+
+        return await self._link.watch(self.id, look, _seconds(timeout))
+
+
+def _raise_if_stopped(tx: Tx, row: RunRow) -> None:
     if row.status in ENDED:
         outcome = reports.outcome(tx, row.id)
         cause = f": {outcome.error}" if outcome.error else ""
         raise RunEnded(f"the run {row.id} has ended as {row.status}{cause}", outcome)
-    return None
+    below = family.children(tx, row.id, forks=True) if row.status == "waiting" else []
+    for held in [each for each in [row, *below] if each.status == "held"]:
+        letters = views.letters(tx, LetterRow.run == held.id, LetterRow.status == "open")
+        repairs = tx.all(SignalRow, run=held.id, status="queued", kind="repair")
+        if {each.id for each in letters} - {each.subject for each in repairs}:
+            causes = "; ".join(f"{each.error} ({each.error_class}, {each.id})" for each in letters)
+            raise RunHeld(f"the run {held.id} is held: {causes}", letters)
 
 
 def _seconds(timeout: Timeout) -> float | None:

@@ -9,7 +9,9 @@ from typing import Any
 from pydantic import BaseModel, PydanticUserError
 
 from stateward.core.attempts import Attempts, RetryPolicy
+from stateward.core.budget import Budget, limits_of
 from stateward.core.codec import Codec
+from stateward.core.delegation import Delegation
 from stateward.core.errors import DeclarationError
 from stateward.core.machine import Machine
 from stateward.core.messages import Model, check_model
@@ -17,6 +19,7 @@ from stateward.core.run import Next, Run
 from stateward.core.states import State, Wait
 from stateward.core.text import check_count, check_duration, check_name
 from stateward.core.tools import Tool, by_name
+from stateward.core.window import Window
 
 
 class Agent:
@@ -33,6 +36,9 @@ class Agent:
         options: Extra fields for the provider's request, such as `temperature`.
         timeout: The longest that one model call may take.
         retry_policy: How each model's passing faults are retried. By default, five attempts.
+        window: How much of the transcript the model sees. By default all, until a provider refuses.
+        budget: What a run of it may spend, with its sub-agents.
+        stream: Whether to store its text as it comes, for `RunHandle.stream`.
         idle_timeout: How long a conversation waits for the next message before it completes.
     """
 
@@ -49,6 +55,9 @@ class Agent:
         options: Mapping[str, Any] | None = None,
         timeout: timedelta = timedelta(minutes=5),
         retry_policy: RetryPolicy | None = None,
+        window: Window | None = None,
+        budget: Budget | None = None,
+        stream: bool = False,
         idle_timeout: timedelta = timedelta(days=7),
     ) -> None:
         self.name = check_name("agent name", name)
@@ -63,18 +72,30 @@ class Agent:
         self.max_tokens = None if max_tokens is None else check_count("max_tokens", max_tokens)
         self.timeout = check_duration(f"{name}: timeout", timeout)
         self.attempts = Attempts.of(retry_policy)
+        if not isinstance(window, Window | None):
+            raise DeclarationError(f"{name}: window must be a Window(...), not {window!r}")
+        self.window, self.stream, self._budget = window, stream, budget
+        limits_of(budget)
+        self._tool: Delegation | None = None
         self._idle = check_duration(f"{name}: idle_timeout", idle_timeout)
         try:
             self.output = None if output is str else Codec(output)
         except PydanticUserError:
             raise DeclarationError(f"{name}: output {output!r} has no JSON form") from None
 
+    def as_tool(self, description: str = "") -> Tool[..., Any]:
+        """A tool that gives this agent a `task`, as a run of its own, and returns its answer."""
+        self._tool = self._tool or Delegation(
+            self, description or f"Give {self.name} a task.", None, self.output
+        )
+        return self._tool
+
     def _machine(self) -> Machine[Talk]:
-        machine = Machine(self.name, data=Talk)
+        machine = Machine(self.name, data=Talk, budget=self._budget)
 
         @machine.state(initial=True, to=["listening"], tools=list(self.tools.values()))
         async def working(run: Run[Talk]) -> Next:
-            turn = {"text": run.data.text, "message": run.data.message, "thread": "main"}
+            turn = {"text": run.data.text, "message": run.data.message}
             run.data.reply = await run._visit.step("ask", self.name, turn, (self, self.output))
             run.data.text = ""
             return run.go("listening", reason="answered")

@@ -20,6 +20,8 @@ class Context:
         tenant: The tenant given at the start, if any.
         scope: The run's memory scope, if it has one.
         deps: What the app's `deps` opened on this worker.
+        shared: Reads a value that the session, or else the run and its sub-runs, share. Given a
+            function too, it first replaces the value (None at first) by what that makes of it.
         artifact: Reads the bytes of one of the run's artifacts, given its digest.
     """
 
@@ -32,5 +34,6 @@ class Context:
     scope: str | None = None
     deps: Any = field(default=None, repr=False)
     artifact: Callable[[str], Awaitable[bytes]] = field(repr=False)
+    shared: Callable[..., Awaitable[Any]] = field(repr=False)
     # The step being served, for the tools that ship with Stateward.
     _job: Any = field(default=None, repr=False)

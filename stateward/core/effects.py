@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any, Literal, NoReturn, ParamSpec, TypeVar, overload
 
 from stateward.core.approval import Approval
@@ -39,6 +40,8 @@ class Effect(Tool[P, R]):
         **options: Any,
     ) -> None:
         super().__init__(function, **options)
+        if self.cache is not None or self.max_age is not None:
+            raise DeclarationError(f"{self.name} writes, so it has no cache or max_age")
         names = self.parameters.names
         for name in [*incidental, *([] if target is None else [target])]:
             if name not in names:
@@ -111,11 +114,14 @@ class Effect(Tool[P, R]):
             return None
         return as_text(self.parameters.worth(arguments)[self.target])
 
-    def slot(self, run: str, place: str, target: str | None) -> str:
-        """What may be written only once. A key is a slot and a generation."""
+    def slot(self, root: str, run: str, place: str, target: str | None) -> str:
+        """What may be written only once. A key is a slot and a generation.
+
+        For "once per run", a run's sub-runs and forks count as that run, their `root`.
+        """
         if self.once_per is None:
             return digest(["call", run, self.name, place])
-        return digest([self.once_per, run if self.once_per == "run" else "", self.name, target])
+        return digest([self.once_per, root if self.once_per == "run" else "", self.name, target])
 
     def identity(self, arguments: Mapping[str, Any]) -> str:
         """Equal for two calls that ask for the same write."""
@@ -141,6 +147,7 @@ def effect(
     settle: timedelta = _SETTLE,
     name: str | None = None,
     role: str | None = None,
+    cost: Decimal | float | None = None,
     timeout: timedelta = TIMEOUT,
     retry_policy: RetryPolicy | None = None,
 ) -> Callable[[Callable[P, R]], Effect[P, R]]: ...
@@ -159,6 +166,7 @@ def effect(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         settle: How long after an attempt has ended its request might still land.
         name: What the model calls it. By default, the function's name.
         role: A role that the run's requester must have.
+        cost: US dollars for each attempt, for reports and budgets.
         timeout: The longest that the body, or a hook, may take.
         retry_policy: How often the write may be sent. By default, five times.
     """

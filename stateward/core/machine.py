@@ -10,7 +10,9 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, PydanticUserError
 
+from stateward.core.budget import Budget, limits_of
 from stateward.core.codec import Codec, Unfit
+from stateward.core.delegation import Delegation
 from stateward.core.effects import Effect
 from stateward.core.errors import DeclarationError
 from stateward.core.failures import FailureKind, Retry, check_kind
@@ -42,6 +44,7 @@ class Machine(Generic[D]):
         data: A Pydantic model. A run's input is its first value.
         version: The version of `data`; see `migration`.
         on: Routes for failures in any state that has no route of its own.
+        budget: What a run of it may spend, with its sub-agents.
         renamed: Old names of states, each with its new name, for runs that wait in them.
     """
 
@@ -52,6 +55,7 @@ class Machine(Generic[D]):
         data: type[D],
         version: int = 1,
         on: Routes | None = None,
+        budget: Budget | None = None,
         renamed: Mapping[str, str] | None = None,
     ) -> None:
         self.name = check_name("machine name", name)
@@ -64,6 +68,8 @@ class Machine(Generic[D]):
         except PydanticUserError:
             raise DeclarationError(f"{name}: a field of {data.__name__} has no JSON form") from None
         self._on, self._renamed = dict(on or {}), dict(renamed or {})
+        self._budget = limits_of(budget)
+        self._tool: Delegation | None = None
         self._initial: str | None = None
         self._declared: dict[str, State] = {}
         self._migrations: dict[int, Migration] = {}
@@ -220,6 +226,13 @@ class Machine(Generic[D]):
                 f"{self.name} is at version {self.version}: no migration to {to}"
             )
         return lambda function: self._migrations.setdefault(to, _plain("a migration", function))
+
+    def as_tool(self, description: str = "") -> Tool[..., Any]:
+        """A tool that runs this machine on the data given, and returns its output as JSON."""
+        self._tool = self._tool or Delegation(
+            self, description or f"Run {self.name}.", self._data, None
+        )
+        return self._tool
 
     def _load(self, stored: Any, version: int) -> D:
         if version > self.version:

@@ -25,7 +25,7 @@ RECORDS = {
     "authorization": ("approved", "blocked", "rejected", "expired"),
     "effect": ("queued", "sent", "stored", "confirmed", "refused", "unknown", "mismatch", "undone"),
     "transition": ("made", "refused", "retried"),
-    "tool": ("returned", "failed"),
+    "tool": ("started", "returned", "failed"),
     "request": ("opened", "closed"),
     "signal": ("counted", "refused"),
     "letter": ("opened", "closed"),
@@ -135,10 +135,20 @@ class Write(Record):
     target: str | None
     phase: Phase
     arguments: dict[str, Any]
+    evidence: Any = None
     receipt: Any = None
     attempts: int
     undoes: str | None = None
     late_receipts: list[Any] = []
+
+
+class Call(Record):
+    place: str
+    tool: str
+    arguments: Any
+    done: bool
+    result: Any = None
+    error: str | None = None
 
 
 class Refusal(Record):
@@ -157,6 +167,13 @@ class Claim(Record):
     receipts: list[Write]
 
 
+class Proposal(Record):
+    """A write that a fork would have made."""
+
+    effect: str
+    arguments: Any
+
+
 class Outcome(Record):
     """How a run ended. `output` is what it says; `receipts` are what it did."""
 
@@ -169,6 +186,7 @@ class Outcome(Record):
     unsettled: list[Write] = []
     refusals: list[Refusal] = []
     claims: list[Claim] = []
+    proposals: list[Proposal] = []
     warnings: list[str] = []
 
 
@@ -208,13 +226,35 @@ class Waiting(Record):
 
 
 class Spend(Record):
-    """Tokens and US dollars. `cost` is None if any call's price is unknown."""
+    """Tokens and US dollars, sub-runs included. `cost` is None if any call's price is unknown."""
 
     model: str
     calls: int
     input_tokens: int
     output_tokens: int
     cost: Decimal | None
+
+
+class ToolSpend(Record):
+    """`cost` is None unless the tool declares one."""
+
+    tool: str
+    calls: int
+    cost: Decimal | None
+
+
+class Event(Record):
+    """One item of a run's stream. Resume after a break with `after=event.seq`.
+
+    "text" is more of the model's text at `place`; "superseded" takes back all text so far at that
+    place, because its attempt failed; "entry" is a line of the journal.
+    """
+
+    seq: int
+    kind: Literal["text", "superseded", "entry"]
+    place: str
+    text: str = ""
+    entry: Entry | None = None
 
 
 class Report(RunSummary, Outcome):
@@ -233,6 +273,8 @@ class Report(RunSummary, Outcome):
     effects: list[Write]
     dead_letters: list[DeadLetter]
     spend: list[Spend]
+    tool_spend: list[ToolSpend]
+    children: list[RunSummary]
     problem: str | None = None
 
 

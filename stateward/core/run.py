@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
@@ -15,7 +15,7 @@ from stateward.core.codec import Codec
 from stateward.core.effects import Effect
 from stateward.core.errors import InvalidInput
 from stateward.core.failures import Failure, Refused
-from stateward.core.records import RECORDS, Artifact, Evidence
+from stateward.core.records import RECORDS, Artifact, Evidence, Proposal
 from stateward.core.replay import Replay
 from stateward.core.text import check_label
 from stateward.core.tools import Tool
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 D = TypeVar("D")
 R = TypeVar("R")
+EVIDENCE = "evidence"
 Decision = Literal["pass", "fail", "needs_review"]
 
 
@@ -64,6 +65,8 @@ class Visit:
     state: State
     replay: Replay
     notes: Notes
+    codec: Codec
+    version: int
     entries: dict[str, tuple[str, str, str, dict[str, Any]]] = field(default_factory=dict)
     accepts_change: bool = False
     files: dict[str, bytes] = field(default_factory=dict)
@@ -86,7 +89,7 @@ class Visit:
     async def observe(
         self, source: str, arguments: Any, max_age: float | None, kind: str = "call"
     ) -> Evidence:
-        value = await self.step(kind, source, arguments)
+        value = await self.step(kind, source, arguments, EVIDENCE)
         at = datetime.fromtimestamp(self.replay.now, UTC)
         seen = Evidence(
             source=source,
@@ -100,6 +103,18 @@ class Visit:
         self.notes.evidence = [*kept, seen]
         self.log("evidence", "complete", f"{source} read", {"digest": seen.digest})
         return seen
+
+
+@dataclass(frozen=True)
+class Fork(Generic[D]):
+    """Where a fork got to. `proposals` are the writes that it would have made."""
+
+    run: str
+    status: str
+    state: str
+    data: D
+    artifacts: list[Artifact]
+    proposals: list[Proposal]
 
 
 @dataclass
@@ -214,6 +229,57 @@ class Run(Generic[D]):
         else:
             await self._visit.step("sleep", "timer", {"until": until.timestamp()})
 
+    async def shared(self, name: str, change: Callable[[Any], Any] | None = None) -> Any:
+        """A JSON value that the session, or else this run and its sub-runs, share.
+
+        With `change`, it is first replaced by what that function makes of it (None at first).
+        Concurrent changes take turns, so none is lost.
+        """
+        return await self._visit.step(
+            "shared", "value", {"name": name, "changes": bool(change)}, change
+        )
+
+    async def fork(
+        self,
+        state: str,
+        *,
+        until: str | None = None,
+        data: Mapping[str, Any] | None = None,
+        model: str | None = None,
+    ) -> Fork[D]:
+        """Try a state that this one leads to, on a copy of the data, as a run of its own.
+
+        The fork stops on entering `until`, a wait or a terminal state, or when its handler calls an
+        effect. `data` changes fields of the copy, and `model` is the one that its agents use.
+        """
+        visit = self._visit
+        if state not in visit.state.to:
+            raise Failure("permission_denied", f"{visit.state.name} does not lead to {state}")
+        begin = {"state": state, "data": visit.codec.dump(self.data), "version": visit.version}
+        options = {
+            "notes": visit.notes,
+            "changes": dict(data or {}),
+            "model": model,
+            "until": until,
+        }
+        return self._fork_of(await visit.step("fork", state, begin | options))
+
+    async def adopt(self, fork: Fork[D] | str) -> None:
+        """Take a fork's data and artifacts as this run's own. Given its id, wait for it first."""
+        if isinstance(fork, str):
+            check_label("a fork's id", fork)
+            fork = self._fork_of(await self._visit.step("fork", "adopted", {"adopt": fork}))
+        self.data = fork.data
+        for each in {each.name: each for each in fork.artifacts}.values():
+            self._add_version(each.name, each.digest, each.size)
+        self._visit.log("decision", "pass", f"adopted the fork {fork.run}", {"fork": fork.run})
+
+    def _fork_of(self, result: dict[str, Any]) -> Fork[D]:
+        artifacts = [Artifact(**each) for each in result["artifacts"]]
+        proposals = [Proposal(**each) for each in result["proposals"]]
+        data = self._visit.codec.thaw(result["data"], grown=True)
+        return Fork(result["run"], result["status"], result["state"], data, artifacts, proposals)
+
     def claim(self, text: str, *backed_by: Effect[..., Any]) -> None:
         """Say what was done. The hand-off lists it beside those effects' receipts, if any."""
         self._visit.notes.claims.append((text, [each.name for each in backed_by]))
@@ -229,11 +295,19 @@ class Run(Generic[D]):
         if len(body) > limits.VALUE_BYTES:
             raise InvalidInput(f"artifact {name!r} is over {limits.VALUE_BYTES:,} bytes")
         sha = hashlib.sha256(body).hexdigest()
-        versions = [each for each in self._visit.notes.artifacts if each.name == name]
-        if versions and versions[-1].digest == sha:
-            return versions[-1]
-        check_label("an artifact's name", name)
-        saved = Artifact(name=name, version=len(versions) + 1, digest=sha, size=len(body))
-        self._visit.notes.artifacts.append(saved)
         self._visit.files[sha] = body
-        return saved
+        return self._add_version(check_label("an artifact's name", name), sha, len(body))
+
+    def artifact(self, name: str) -> Artifact:
+        """The latest version of an artifact."""
+        for each in reversed(self._visit.notes.artifacts):
+            if each.name == name:
+                return each
+        raise Failure("missing_source", f"there is no artifact named {name!r}")
+
+    def _add_version(self, name: str, sha: str, size: int) -> Artifact:
+        artifacts = self._visit.notes.artifacts
+        versions = [each for each in artifacts if each.name == name]
+        if not versions or versions[-1].digest != sha:
+            artifacts.append(Artifact(name=name, version=len(versions) + 1, digest=sha, size=size))
+        return self.artifact(name)

@@ -5,19 +5,23 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from decimal import Decimal
+from typing import Any, Generic, Literal, ParamSpec, TypeVar, get_args, overload
 
 from pydantic import PydanticUserError
 
 from stateward.core.attempts import Attempts, RetryPolicy
+from stateward.core.budget import check_dollars
 from stateward.core.codec import Codec
 from stateward.core.errors import DeclarationError
 from stateward.core.messages import ToolSpec
 from stateward.core.parameters import Parameters, name_of, type_hints
 from stateward.core.text import check_duration, check_name
+from stateward.core.window import PAGER
 
 P = ParamSpec("P")
 R = TypeVar("R")
+CacheScope = Literal["run", "session", "tenant"]
 TIMEOUT = timedelta(seconds=30)
 
 
@@ -31,6 +35,9 @@ class Tool(Generic[P, R]):
         name: str | None = None,
         role: str | None = None,
         max_age: timedelta | None = None,
+        cache: timedelta | None = None,
+        cache_scope: CacheScope = "run",
+        cost: Decimal | float | None = None,
         timeout: timedelta = TIMEOUT,
         retry_policy: RetryPolicy | None = None,
         parameters: Parameters | None = None,
@@ -42,6 +49,11 @@ class Tool(Generic[P, R]):
         self.name = check_name("tool name", name or name_of(function))
         self.role = check_role(f"{self.name}: role", role)
         self.max_age = None if max_age is None else check_duration("max_age", max_age)
+        self.cache = None if cache is None else check_duration(f"{self.name}: cache", cache)
+        if cache_scope not in get_args(CacheScope):
+            raise DeclarationError(f"{self.name}: cache_scope is one of {get_args(CacheScope)}")
+        self.cache_scope = cache_scope
+        self.cost = None if cost is None else check_dollars(f"{self.name}: cost", cost)
         self.timeout = check_duration(f"{self.name}: timeout", timeout)
         self.attempts = Attempts.of(retry_policy)
         self.parameters = parameters or Parameters(function)
@@ -74,6 +86,10 @@ def by_name(owner: str, tools: Any) -> dict[str, Tool[..., Any]]:
     for each in tools:
         if not isinstance(each, Tool):
             raise DeclarationError(f"{owner}: mark {name_of(each)} with @tool or @effect")
+        if each.name == PAGER:
+            raise DeclarationError(
+                f"{owner}: the name {PAGER!r} is taken by a tool that Stateward adds"
+            )
         if named.setdefault(each.name, each) is not each:
             raise DeclarationError(f"{owner}: two different tools are named {each.name!r}")
     return named
@@ -87,6 +103,9 @@ def tool(
     name: str | None = None,
     role: str | None = None,
     max_age: timedelta | None = None,
+    cache: timedelta | None = None,
+    cache_scope: CacheScope = "run",
+    cost: Decimal | float | None = None,
     timeout: timedelta = TIMEOUT,
     retry_policy: RetryPolicy | None = None,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
@@ -99,6 +118,9 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         name: What the model calls it. By default, the function's name.
         role: A role that the run's requester must have.
         max_age: How long its result stays fresh as evidence. By default, for ever.
+        cache: How long a result may be reused for the same arguments. Never as evidence.
+        cache_scope: Who shares cached results: a "run" and its sub-runs, a "session" or a "tenant".
+        cost: US dollars for each call, for reports and budgets.
         timeout: The longest that one attempt may take.
         retry_policy: How failures are retried. By default, five attempts.
     """

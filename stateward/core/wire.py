@@ -43,19 +43,21 @@ class Poll:
 class Progress:
     """A step is `done`, or waits: for its `steps`, for `seconds`, or else for a signal.
 
-    Only the handler's progress has the remaining fields.
+    `child` is a workflow to start first. Only the handler's progress has the remaining fields.
     """
 
     done: bool = False
     steps: list[Step] = field(default_factory=list)
     seconds: float | None = None
     note: str = ""
+    child: dict[str, str] | None = None
     ledger: str | None = None
     state: str = ""
     visit: int = 0
     leaving: bool = False
     history_events: int = 0
     outcome: dict[str, Any] | None = None
+    parent: dict[str, str] | None = None
 
 
 @dataclass(frozen=True)

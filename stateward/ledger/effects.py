@@ -61,7 +61,7 @@ def confirm(tx: RunTx, record: EffectRow, summary: str, **body: Any) -> None:
     note(tx, record, "confirmed", summary, **body)
     tx.set(record, confirmed=tx.next())
     if record.undoes is not None:
-        note(tx, tx.one(EffectRow, key=record.undoes), "undone", f"undone under key {record.key}")
+        note(tx, tx.one(EffectRow, key=record.undoes), "undone", f"{record.effect} was undone")
 
 
 def conclude(tx: RunTx, key: str, token: str, outcome: str, value: Any, *, dedupes: bool) -> bool:

@@ -11,17 +11,20 @@ from stateward.core.errors import NotFound
 from stateward.core.messages import Reply, ToolResult
 from stateward.core.records import (
     UNSETTLED,
+    Call,
     Claim,
     Outcome,
+    Proposal,
     Refusal,
     Report,
     Said,
     Spend,
+    ToolSpend,
     Waiting,
     Write,
 )
 from stateward.core.text import line
-from stateward.ledger import steps, transcript, views
+from stateward.ledger import family, steps, transcript, views
 from stateward.ledger.requests import when
 from stateward.ledger.schema import (
     CheckpointRow,
@@ -43,10 +46,11 @@ def run_row(tx: Tx, run: str) -> RunRow:
 
 
 def writes(tx: Tx, run: str) -> list[Write]:
-    """The run's own writes, and earlier ones whose receipts it was given."""
-    shared = select(StepRow.key).where(StepRow.run == run, StepRow.key.is_not(None))
+    """The writes of the run and its sub-runs, and earlier ones whose receipts they were given."""
+    ours = family.members(tx, run)
+    shared = select(StepRow.key).where(StepRow.run.in_(ours), StepRow.key.is_not(None))
     keys = tx.connection.scalars(shared).all()
-    query = select(EffectRow).where(or_(EffectRow.run == run, EffectRow.key.in_(keys)))
+    query = select(EffectRow).where(or_(EffectRow.run.in_(ours), EffectRow.key.in_(keys)))
     rows = sorted(tx.query(EffectRow, query), key=lambda row: row.body["tries"][0]["at"])
     names = ("effect", "key", "run", "place", "phase", "undoes")
     return [
@@ -85,11 +89,18 @@ def outcome(tx: Tx, run: str) -> Outcome:
         run=run,
         status=views.summary(row).status,
         state=row.state,
-        output=checkpoint.get("output"),
+        output=checkpoint.get(
+            "output", checkpoint.get("data") if "fork" in row.memo and row.ended_at else None
+        ),
         error=row.memo["reason"] if row.status in ("failed", "cancelled") else None,
         receipts=receipts,
         unsettled=[each for each in made if each.phase in UNSETTLED],
-        refusals=refusals,
+        refusals=[each for each in refusals if each.cause != "proposed"],
+        proposals=[
+            Proposal(effect=each.tool, arguments=each.arguments)
+            for each in refusals
+            if each.cause == "proposed"
+        ],
         claims=[
             Claim(
                 text=text,
@@ -106,6 +117,7 @@ def report(tx: Tx, run: str) -> Report:
     checkpoint = tx.one(CheckpointRow, run=run, visit=row.visit).body
     notes = checkpoint.get("notes", {})
     path = select(CheckpointRow.state).where(CheckpointRow.run == run, CheckpointRow.visit > 0)
+    everyone = family.members(tx, run, forks=True)
     letters = views.letters(tx, LetterRow.run == run)
     asked = views.approvals(tx, RequestRow.run == run)
     questions = [
@@ -141,7 +153,9 @@ def report(tx: Tx, run: str) -> Report:
         approvals=sorted(asked, key=lambda each: each.opened_at),
         effects=writes(tx, run),
         dead_letters=letters,
-        spend=spend(tx, EntryRow.run == run),
+        spend=spend(tx, EntryRow.run.in_(everyone)),
+        tool_spend=_tool_spend(tx, everyone),
+        children=views.runs(tx, RunRow.parent == run, limit=None),
     )
 
 
@@ -165,6 +179,41 @@ def spend(tx: Tx, *where: Any) -> list[Spend]:
     ]
 
 
+def _tool_spend(tx: Tx, runs: list[str]) -> list[ToolSpend]:
+    called = or_(
+        (EntryRow.kind == "tool") & (EntryRow.outcome == "returned") & (EntryRow.place != ""),
+        (EntryRow.kind == "effect") & (EntryRow.outcome == "queued"),
+    )
+    query = select(EntryRow.owner, func.count(), func.sum(EntryRow.dollars)).where(
+        EntryRow.run.in_(runs), called
+    )
+    return [
+        ToolSpend(
+            tool=tool, calls=calls, cost=None if dollars is None else Decimal(f"{dollars:.6f}")
+        )
+        for tool, calls, dollars in tx.connection.execute(
+            query.group_by(EntryRow.owner).order_by(EntryRow.owner)
+        )
+    ]
+
+
+def calls(tx: Tx, run: str) -> list[Call]:
+    query = select(StepRow).where(
+        StepRow.run == run_row(tx, run).id, StepRow.kind.in_(["call", "refresh"])
+    )
+    return [
+        Call(
+            place=step.place,
+            tool=step.name,
+            arguments=step.memo.get("frozen", step.input),
+            done=step.status == "done",
+            result=(step.result or {}).get("value"),
+            error=(step.result or {}).get("error"),
+        )
+        for step in tx.query(StepRow, query.order_by(StepRow.created))
+    ]
+
+
 def said(tx: Tx, run: str) -> list[Said]:
     """Every thread of the run, one after another."""
     run_row(tx, run)
@@ -173,7 +222,7 @@ def said(tx: Tx, run: str) -> list[Said]:
     for name in tx.connection.scalars(
         query.group_by(StepRow.thread).order_by(func.min(StepRow.created))
     ).all():
-        rows = transcript.thread(tx, run, name or "")
+        rows = transcript.rows(tx, transcript.header(tx, name or ""))
         for row, message in zip(rows, transcript.messages(rows), strict=True):
             fields: dict[str, Any] = {"role": "user", "place": row.place, "text": message.text}
             if isinstance(message, Reply):

@@ -32,7 +32,8 @@ def open_request(
         **fields,
     )
     tx.add(request)
-    note = f"{kind} of {step.name} by {request.role or 'anyone'} ({request.id})"
+    what = f"approval of {step.name}" if kind == "approval" else "an answer"
+    note = f"{what} by {request.role or 'anyone'} ({request.id})"
     tx.log("request", "opened", note, place=step.place, request=request.id)
     steps.release(tx, step)
     steps.mark(tx, step, "waiting", request=request.id, note=note, until=request.deadline)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stateward.ledger import steps
+from stateward.ledger import family, steps
 from stateward.ledger.schema import EffectRow, StepRow
 from stateward.ledger.tx import RunTx
 
@@ -54,6 +54,8 @@ def rewind(
 
 
 def _wrote(tx: RunTx, step: StepRow) -> bool:
+    if "child" in step.memo:
+        return any(tx.get(EffectRow, run=each) for each in family.members(tx, step.memo["child"]))
     return step.key is not None and tx.one(EffectRow, key=step.key).phase not in (
         "queued",
         "refused",

@@ -9,7 +9,7 @@ from stateward.core.errors import Conflict
 from stateward.core.records import ENDED
 from stateward.core.text import clip
 from stateward.core.values import digest
-from stateward.ledger import letters, steps
+from stateward.ledger import budgets, letters, sessions, steps
 from stateward.ledger.schema import CheckpointRow, RunRow
 from stateward.ledger.tx import RunTx, Tx
 
@@ -24,21 +24,10 @@ _OF_ONE_VISIT = (
 )
 
 
-def create(
-    tx: Tx,
-    run: str,
-    workflow: str,
-    input: Any,
-    *,
-    by: str,
-    task_queue: str,
-    epoch: int,
-    roles: list[str],
-    tenant: str | None = None,
-    conversation: bool = False,
-) -> RunRow:
-    """Record a start, or return the run that the same start made before."""
-    input_digest = digest([workflow, input, tenant, conversation])
+def create(tx: Tx, run: str, workflow: str, start: Any, *, task_queue: str, epoch: int) -> RunRow:
+    """Record a `Start`, or return the run that the same start made before."""
+    input, by, tenant = start.input, start.by, start.tenant
+    input_digest = digest([workflow, input, tenant, start.conversation, start.session, start.scope])
     row = tx.get(RunRow, id=run)
     if row is not None and row.input_digest != input_digest:
         other = f"a run of {row.workflow}" if row.workflow != workflow else "a run with other input"
@@ -54,8 +43,14 @@ def create(
             epoch=epoch,
             created_at=tx.now,
             updated_at=tx.now,
-            memo={"requesters": [by], "roles": roles, "conversation": conversation},
+            memo={"requesters": [by], "roles": start.roles, "conversation": start.conversation},
         )
+        row.memo |= {
+            name: value for name, value in (("scope", start.scope), ("root", start.within)) if value
+        }
+        if start.session is not None:
+            row.memo["session"] = sessions.enter(tx, start.session, tenant, start.session_ttl)
+        budgets.grant(tx, row, start.budget)
         tx.add(row)
         tx.add(CheckpointRow(run=run, visit=0, state="", at=tx.now, body={"input": input}))
     return row
@@ -104,19 +99,14 @@ def end(tx: RunTx, status: str) -> None:
     tx.run.status, tx.run.ended_at = status, tx.now
 
 
-def stop(tx: RunTx, to: str, *, by: str, reason: str, undo: bool) -> None:
-    """Cancel or abandon: from this commit on no write begins. The runner then ends the run."""
-    tx.run.memo.pop("paused", None)
-    tx.run.memo["stopping"] = {"to": to, "by": by, "reason": reason, "undo": undo}
-    steps.withdraw(tx, reason)
-    steps.close_letters(tx, "")
-
-
 def close(tx: RunTx, status: str, *, by: str, reason: str) -> None:
     """End a run at once, because no workflow is left to do it."""
     if tx.run.status not in ENDED:
         for step in steps.withdraw(tx, reason):
-            letters.orphan(tx, step, reason)
+            if "child" in step.memo:
+                steps.finish(tx, step, steps.failed("refused", "cancelled", f"not done: {reason}"))
+            else:
+                letters.orphan(tx, step, reason)
         if "ending" in tx.run.memo:
             tx.run.memo["reason"] = reason
             steps.close_letters(tx, "")

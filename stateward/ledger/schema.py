@@ -84,6 +84,7 @@ class RunRow(Row, kw_only=True, eq=False, repr=False):
     __table_args__ = (
         Index("stateward_runs_by_status", "status", "created_at"),
         Index("stateward_runs_by_age", "created_at"),
+        Index("stateward_runs_by_parent", "parent"),
     )
     id: Mapped[str] = _key()
     workflow: Mapped[str]
@@ -121,13 +122,14 @@ class StepRow(Row, kw_only=True, eq=False, repr=False):
     __table_args__ = (
         Index("stateward_steps_by_parent", "run", "visit", "parent"),
         Index("stateward_steps_by_status", "run", "status"),
-        Index("stateward_steps_by_thread", "run", "thread", "created"),
+        Index("stateward_steps_by_thread", "thread", "position"),
     )
     run: Mapped[str] = _key()
     place: Mapped[str] = _key()
     visit: Mapped[int]
     parent: Mapped[str] = mapped_column(default="")
     thread: Mapped[str | None] = mapped_column(default=None)
+    position: Mapped[int | None] = mapped_column(default=None)
     kind: Mapped[str]
     name: Mapped[str]
     occurrence: Mapped[int] = mapped_column(default=0)
@@ -264,3 +266,67 @@ class FileRow(Row, kw_only=True, eq=False, repr=False):
     run: Mapped[str] = _key()
     digest: Mapped[str] = _key()
     base64: Mapped[Any]
+
+
+class ThreadRow(Row, kw_only=True, eq=False, repr=False):
+    """What a model sees of a transcript: a summary, then the steps from position `start` on.
+
+    A fork's thread goes on from the first `base_end` steps of `base`, without copying them.
+    """
+
+    __tablename__ = "stateward_threads"
+    id: Mapped[str] = _key()
+    start: Mapped[int] = mapped_column(default=0)
+    cap: Mapped[int | None] = mapped_column(default=None)
+    base: Mapped[str | None] = mapped_column(default=None)
+    base_end: Mapped[int] = mapped_column(default=0)
+    summary: Mapped[Any] = mapped_column(default=None, nullable=True)
+
+
+class SessionRow(Row, kw_only=True, eq=False, repr=False):
+    """Runs share a session's transcript and state by its `life`, which is new after it expires."""
+
+    __tablename__ = "stateward_sessions"
+    id: Mapped[str] = _key()
+    life: Mapped[str]
+    expires_at: Mapped[float]
+    requesters: Mapped[Any]
+
+
+class SharedRow(Row, kw_only=True, eq=False, repr=False):
+    __tablename__ = "stateward_shared"
+    scope: Mapped[str] = _key()
+    name: Mapped[str] = _key()
+    version: Mapped[int]
+    value: Mapped[Any] = mapped_column(nullable=True)
+
+
+class BudgetRow(Row, kw_only=True, eq=False, repr=False):
+    """`grant` is the budget as it was given, and `limits` as people have since raised it."""
+
+    __tablename__ = "stateward_budgets"
+    run: Mapped[str] = _key()
+    started_at: Mapped[float]
+    grant: Mapped[Any]
+    limits: Mapped[Any]
+    spent: Mapped[Any]
+
+
+class ChunkRow(Row, kw_only=True, eq=False, repr=False):
+    """Streamed text. With no `text`, it takes back what came before at its place."""
+
+    __tablename__ = "stateward_chunks"
+    run: Mapped[str] = _key()
+    seq: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    place: Mapped[str]
+    text: Mapped[Any] = mapped_column(nullable=True)
+
+
+class CacheRow(Row, kw_only=True, eq=False, repr=False):
+    __tablename__ = "stateward_cache"
+    __table_args__ = (Index("stateward_cache_by_expiry", "expires_at"),)
+    key: Mapped[str] = _key()
+    run: Mapped[str]
+    at: Mapped[float]
+    expires_at: Mapped[float]
+    value: Mapped[Any] = mapped_column(nullable=True)

@@ -120,12 +120,40 @@ def withdraw(tx: RunTx, reason: str, only: str | None = None) -> list[StepRow]:
     for step in open_steps(tx, tx.run.id):
         if only is not None and only not in (step.place, step.parent):
             continue
-        if unsettled(tx, step) or _confirmed(tx, step):
+        if _stop_child(tx, step, reason) or unsettled(tx, step) or _confirmed(tx, step):
             remember(tx, step, withdrawn=reason)
             settling.append(step)
         else:
             finish(tx, step, failed("refused", "cancelled", f"not done: {reason}"))
     return settling
+
+
+def stop(tx: RunTx, to: str, *, by: str, reason: str, undo: bool, settles: bool = False) -> None:
+    """Cancel or abandon: from this commit on no write begins. The runner then ends the run.
+
+    A run whose writes are to be undone `settles`: it waits for a person to settle an unknown one.
+    """
+    tx.run.memo.pop("paused", None)
+    tx.run.memo["stopping"] = {
+        "to": to,
+        "by": by,
+        "reason": reason,
+        "undo": undo,
+        "settles": undo or settles,
+    }
+    withdraw(tx, reason)
+    close_letters(tx, "")
+
+
+def _stop_child(tx: RunTx, step: StepRow, reason: str) -> bool:
+    """Cancel the step's sub-run. Whether there is one to wait for. Only the top run undoes."""
+    if "child" not in step.memo:
+        return False
+    with tx.also(step.memo["child"]) as below:
+        if below.run.status not in ENDED and not {"stopping", "ending"} & below.run.memo.keys():
+            settles = tx.run.memo.get("stopping", {}).get("settles", False)
+            stop(below, "cancelled", by=tx.run.id, reason=reason, undo=False, settles=settles)
+        return below.run.status not in ENDED
 
 
 def _confirmed(tx: Tx, step: StepRow) -> bool:
@@ -141,6 +169,7 @@ def fresh_budget(tx: Tx, step: StepRow) -> None:
         "wasted",
         "not_before",
         "hint",
+        "recent",
         "note",
         "until",
         "resend_at",

@@ -5,31 +5,84 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from stateward.core.messages import Message, Reply, ToolCall, ToolResult, UserMessage
-from stateward.core.values import as_text
-from stateward.ledger.schema import StepRow
-from stateward.ledger.tx import Tx
+from stateward.core.values import as_text, digest
+from stateward.ledger import sessions
+from stateward.ledger.schema import RunRow, StepRow, ThreadRow
+from stateward.ledger.tx import RunTx, Tx
 
 _STEPS = StepRow.__table__.c
+_NAMES = ("run", "place", "position", "kind", "name", "status", "cause", "input", "result")
+_IN_THREAD = _STEPS.thread == bindparam("thread")
 _THREAD = (
-    select(
-        _STEPS.place,
-        _STEPS.kind,
-        _STEPS.name,
-        _STEPS.status,
-        _STEPS.cause,
-        _STEPS.input,
-        _STEPS.result,
-    )
-    .where(_STEPS.run == bindparam("run"), _STEPS.thread == bindparam("thread"))
-    .order_by(_STEPS.created)
+    select(*(_STEPS[name] for name in _NAMES))
+    .where(_IN_THREAD, _STEPS.position >= bindparam("start"), _STEPS.position < bindparam("end"))
+    .order_by(_STEPS.position)
 )
+_LAST = select(_STEPS.run, _STEPS.place, _STEPS.parent, _STEPS.position).where(_IN_THREAD)
+_LAST = _LAST.order_by(_STEPS.position.desc()).limit(1)
+_END = 2**31 - 1
 
 
-def thread(tx: Tx, run: str, name: str) -> list[Any]:
-    return list(tx.connection.execute(_THREAD, {"run": run, "thread": name}))
+def main_thread(run: RunRow) -> str:
+    """An agent's conversation: its session's, or else its own."""
+    if "session" in run.memo and "fork" not in run.memo and run.parent is None:
+        return digest(["session", run.memo["session"]["life"]])[:32]
+    return digest([run.id, "main"])[:32]
+
+
+def header(tx: Tx, thread: str) -> ThreadRow:
+    return tx.get(ThreadRow, id=thread) or ThreadRow(id=thread)
+
+
+def save(tx: Tx, thread: ThreadRow) -> None:
+    tx.delete(ThreadRow, id=thread.id)
+    tx.add(thread)
+
+
+def rows(tx: Tx, thread: ThreadRow, start: int = 0, end: int = _END) -> list[Any]:
+    inherited = []
+    if thread.base is not None and start < thread.base_end:
+        inherited = rows(tx, header(tx, thread.base), start, min(end, thread.base_end))
+    own = tx.connection.execute(_THREAD, {"thread": thread.id, "start": start, "end": end})
+    return [*inherited, *own]
+
+
+def length(tx: Tx, thread: str) -> int:
+    last = tx.connection.execute(_LAST, {"thread": thread}).first()
+    return int(last.position) + 1 if last else header(tx, thread).base_end
+
+
+def join(tx: RunTx, ask: StepRow) -> bool:
+    """Put an ask at the end of its thread, unless another run of its session is mid-answer."""
+    if "message" not in ask.input:
+        tx.set(ask, thread=digest([ask.run, ask.place])[:32], position=0)
+        return True
+    thread = main_thread(tx.run)
+    if "session" in tx.run.memo:
+        sessions.touch(tx)
+        last = tx.connection.execute(_LAST, {"thread": thread}).first()
+        if last and tx.one(StepRow, run=last.run, place=last.parent or last.place).status != "done":
+            return False
+    tx.set(ask, thread=thread, position=length(tx, thread))
+    return True
+
+
+def branch(tx: Tx, parent: RunRow, visit: int, fork: RunRow) -> None:
+    """Give a fork the conversation as it stood when the parent's `visit` began."""
+    base = main_thread(parent)
+    own = (_STEPS.thread == base, _STEPS.run == parent.id)
+    end = tx.connection.scalar(select(func.min(_STEPS.position)).where(*own, _STEPS.visit >= visit))
+    if end is None:
+        last = tx.connection.scalar(select(func.max(_STEPS.position)).where(*own))
+        end = header(tx, base).base_end if last is None else last + 1
+    thread = header(tx, base)
+    seen: dict[str, Any] = (
+        {"start": thread.start, "summary": thread.summary} if thread.start <= end else {}
+    )
+    tx.add(ThreadRow(id=main_thread(fork), base=base, base_end=end, **seen))
 
 
 def stored(reply: Reply) -> dict[str, Any]:
@@ -50,7 +103,7 @@ def messages(rows: list[Any]) -> list[Message]:
         elif row.kind == "call":
             found.append(result(row))
         else:
-            found.append(UserMessage(row.input["text"]))
+            found.append(UserMessage(as_text(row.input["text"])))
     return found
 
 

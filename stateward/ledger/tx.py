@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -119,6 +121,13 @@ class RunTx(Tx):
                 "body": [clip(summary, limits.REASON_CHARS), error, detail],
             }
         )
+
+    @contextmanager
+    def also(self, run: str) -> Iterator[RunTx]:
+        """A run below this one, in the same commit. Locks are only ever taken downward."""
+        below = RunTx(self.connection, self.now, run)
+        yield below
+        below.flush()
 
     def flush(self) -> None:
         run = self.run

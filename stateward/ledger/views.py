@@ -8,11 +8,19 @@ from typing import Any
 
 from sqlalchemy import select
 
-from stateward.core.records import DeadLetter, Entry, Request, RunSummary
+from stateward.core.records import DeadLetter, Entry, Event, Request, RunSummary
 from stateward.ledger import requests
 from stateward.ledger.effects import SILENCE_SECONDS
 from stateward.ledger.requests import when
-from stateward.ledger.schema import EntryRow, LetterRow, RequestRow, RunRow, SignalRow, WorkerRow
+from stateward.ledger.schema import (
+    ChunkRow,
+    EntryRow,
+    LetterRow,
+    RequestRow,
+    RunRow,
+    SignalRow,
+    WorkerRow,
+)
 from stateward.ledger.tx import Tx
 
 _BATCH = 500
@@ -88,3 +96,19 @@ def polling(tx: Tx, task_queue: str | None = None) -> int:
     workers = tx.all(WorkerRow, polling=True)
     alive = [each for each in workers if time.time() - each.seen_at < SILENCE_SECONDS]
     return sum(task_queue in (None, each.task_queue) for each in alive)
+
+
+def events(tx: Tx, run: str, after: int, limit: int = 500) -> list[Event]:
+    """Entries and text share the run's one sequence, which is taken under its lock: no gaps."""
+    upto = min(tx.one(RunRow, id=run).seq, after + limit)
+    found = [
+        Event(seq=each.seq, kind="entry", place=each.place, entry=each)
+        for each in entries(tx, EntryRow.run == run, EntryRow.seq > after, EntryRow.seq <= upto)
+    ]
+    chunks = select(ChunkRow).where(ChunkRow.run == run, ChunkRow.seq > after, ChunkRow.seq <= upto)
+    for row in tx.query(ChunkRow, chunks):
+        kind: Any = "superseded" if row.text is None else "text"
+        found.append(Event(seq=row.seq, kind=kind, place=row.place, text=row.text or ""))
+    if not found and upto == after + limit:
+        return events(tx, run, upto, limit)
+    return sorted(found, key=lambda each: each.seq)

@@ -24,6 +24,8 @@ def accept(tx: RunTx, message: Message, table: Table | None) -> dict[str, Any] |
             return None
     if table is None or run.status in ENDED or "stopping" in run.memo or "closed" in run.memo:
         raise Barred("ended", "the run has ended, or is ending, and takes no more messages")
+    if run.parent is not None and message.event is None:
+        raise Barred("invalid", f"only its parent, {run.parent}, speaks to a sub-run")
     unread = {"by": message.by, "at": message.at, "event": message.event}
     if message.event is not None:
         if message.event not in table.events:
@@ -41,6 +43,8 @@ def accept(tx: RunTx, message: Message, table: Table | None) -> dict[str, Any] |
         run.memo["requesters"].append(message.by)
         # Whoever can steer the agent lends it no role that they lack themselves.
         run.memo["roles"] = [role for role in run.memo["roles"] if role in message.roles]
+    if message.steer:
+        run.memo["steer"] = True
     return unread
 
 

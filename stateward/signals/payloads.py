@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    ValidationError,
+    ValidationInfo,
+)
 
 from stateward.core import limits
 from stateward.core.errors import InvalidInput
@@ -24,6 +32,8 @@ def _reason(value: Any) -> str:
 
 Label = Annotated[Any, AfterValidator(_label)]
 Reason = Annotated[Any, AfterValidator(_reason)]
+
+Limits = dict[Literal["turns", "tokens", "dollars", "time", "repeats"], NonNegativeFloat]
 
 
 class Payload(BaseModel):
@@ -72,6 +82,7 @@ class Message(Payload):
     id: Label
     value: Any
     event: Label | None = None
+    steer: bool = False
 
     @property
     def subject(self) -> str:
@@ -83,6 +94,7 @@ class Repair(Payload):
     letter: Label
     action: Literal["retry", "resolve", "abandon"]
     receipt: Any = None
+    budget: Limits | None = None
     undo: bool | None = None
     reason: Reason = ""
 
@@ -106,6 +118,11 @@ class Start(Payload):
     tenant: Label | None = None
     conversation: bool = False
     scheduled: bool = False
+    scope: Label | None = None
+    session: Label | None = None
+    session_ttl: float = Field(default=30 * 86400, gt=0, le=1e10)
+    budget: Limits | None = None
+    within: Label | None = None
 
 
 SIGNALS: dict[str, type[Payload]] = {

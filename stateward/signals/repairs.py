@@ -6,7 +6,7 @@ from stateward.core.codec import Unfit
 from stateward.core.records import ENDED
 from stateward.core.table import Table
 from stateward.core.text import same_person
-from stateward.ledger import effects, runs, steps
+from stateward.ledger import budgets, effects, family, steps
 from stateward.ledger.rewind import rewind
 from stateward.ledger.schema import EffectRow, LeaseRow, LetterRow, RunRow, StepRow
 from stateward.ledger.tx import RunTx, Tx
@@ -25,6 +25,8 @@ def judge(tx: Tx, run: RunRow, order: Repair) -> LetterRow | None:
         if same and letter.body.get("given") == order.receipt:
             return None
         raise Barred("already_decided", f"already closed: {letter.status} by {letter.closed_by}")
+    if order.budget is not None and "budget" not in letter.body:
+        raise Barred("not_open", "this letter is not about a budget")
     if order.action not in letter.body["actions"]:
         actions = " and ".join(letter.body["actions"])
         raise Barred("not_open", f"{order.action} does not apply to this letter; {actions} do")
@@ -46,7 +48,7 @@ def repair(tx: RunTx, order: Repair, table: Table | None) -> tuple[str, list[str
         reason = f"abandoned by {order.by}: {order.reason or letter.body['error']}"
         if step is not None:
             steps.finish(tx, step, steps.failed("refused", "abandoned", reason))
-        runs.stop(tx, "failed", by=order.by, reason=reason, undo=_undo(order, table, "failed"))
+        steps.stop(tx, "failed", by=order.by, reason=reason, undo=_undo(order, table, "failed"))
         if step is not None and step.kind == "undo":
             tx.run.memo["undo_abandoned"] = reason
     elif live and step is None:
@@ -64,6 +66,8 @@ def _undo(order: Repair | Control, table: Table | None, to: str) -> bool:
 
 def _resume(tx: RunTx, step: StepRow, letter: LetterRow, order: Repair) -> None:
     steps.fresh_budget(tx, step)
+    if "budget" in letter.body:
+        budgets.lift(tx, letter.body["budget"], order.budget)
     record = tx.get(EffectRow, key=step.key) if step.key else None
     if record is not None and record.phase == "refused":
         tx.set(step, key=None)
@@ -102,7 +106,7 @@ def control(tx: RunTx, order: Control, table: Table | None) -> tuple[str, list[s
         raise Barred("ended", f"the run has {'ended' if run.status in ENDED else 'begun to end'}")
     if action == "cancel":
         reason = f"cancelled by {order.by}" + (f": {order.reason}" if order.reason else "")
-        runs.stop(
+        steps.stop(
             tx, "cancelled", by=order.by, reason=reason, undo=_undo(order, table, "cancelled")
         )
         return reason, EVERYTHING
@@ -117,4 +121,10 @@ def control(tx: RunTx, order: Control, table: Table | None) -> tuple[str, list[s
         if not tx.get(StepRow, run=run.id, visit=run.visit):
             run.memo["entered_at"] = tx.now
     steps.restatus(tx)
+    for child in family.children(tx, run.id, forks=True):
+        with tx.also(child.id) as below:
+            below.run.memo.pop("paused", None)
+            if action == "pause" and child.status not in ENDED and "stopping" not in child.memo:
+                below.run.memo["paused"] = order.by
+            steps.restatus(below)
     return f"{action}d by {order.by}", EVERYTHING

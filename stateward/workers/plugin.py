@@ -12,11 +12,13 @@ from contextlib import (
     AsyncExitStack,
     asynccontextmanager,
 )
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import Worker
+from temporalio.worker import Worker, WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from stateward.activities.entry import activities
 from stateward.activities.runtime import Runtime
@@ -46,6 +48,7 @@ class Plugin(SimplePlugin):
         super().__init__(
             "stateward",
             workflows=[definition(name) for name in app._tables],
+            workflow_runner=_passing_us_through,
             activities=activities(lambda: self._runtime),
         )
 
@@ -77,6 +80,14 @@ class Plugin(SimplePlugin):
             )
             stack.callback(sweep.cancel)
             yield
+
+
+def _passing_us_through(runner: WorkflowRunner | None) -> WorkflowRunner:
+    """So that the user's own sandboxed workflows can import `call_effect`."""
+    runner = runner or SandboxedWorkflowRunner()
+    if not isinstance(runner, SandboxedWorkflowRunner):
+        return runner
+    return replace(runner, restrictions=runner.restrictions.with_passthrough_modules("stateward"))
 
 
 async def _close_ledger(runtime: Runtime) -> None:

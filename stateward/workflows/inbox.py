@@ -53,7 +53,8 @@ class Inbox:
 
     def on_signal(self, name: str, args: Sequence[RawValue]) -> None:
         if name == wire.WAKE:
-            self._wake(["*"])
+            places = _decode(args)
+            self._wake([str(each) for each in places] if isinstance(places, list) else ["*"])
         else:
             self.put(line(name, 60).replace(" ", "_"), _decode(args))
 

@@ -16,7 +16,8 @@ from contextlib import suppress
 from typing import Any
 
 from temporalio import workflow
-from temporalio.exceptions import ApplicationError
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, FailureError, WorkflowAlreadyStartedError
 
 from stateward.core import wire
 from stateward.core.text import markdown
@@ -50,6 +51,11 @@ class Runner:
                 self._inbox.put(wire.TEMPORAL_CANCEL, None)
         if outcome is None:
             workflow.continue_as_new({"ledger": self._ledger})
+        if parent := self._last.parent:
+            with suppress(FailureError):  # The parent may have ended already.
+                await workflow.get_external_workflow_handle(parent["id"]).signal(
+                    wire.WAKE, [parent["place"]]
+                )
         if outcome["status"] == "failed":
             raise ApplicationError(outcome["error"], outcome, type="RunFailed", non_retryable=True)
         if outcome["status"] == "cancelled" and self._cancel_requested:
@@ -104,7 +110,9 @@ class Runner:
                     self._moved = True
                     if self._last.leaving or "/" not in step.place:
                         self._woken.add(wire.HANDLER)
-                    return
+                    break
+                if progress.child is not None:
+                    await self._start_child(progress.child)
                 self._start(progress.steps)
                 await self._wait(step.place, progress)
         except Exception:
@@ -114,7 +122,23 @@ class Runner:
         finally:
             del self._tasks[step.place]
             self._woken.discard(step.place)
-            self._show(step.place, "")
+        self._show(step.place, "")
+
+    async def _start_child(self, child: dict[str, str]) -> None:
+        """It outlives this execution, which may continue as new. It wakes us when it ends."""
+        with suppress(WorkflowAlreadyStartedError):
+            await workflow.start_child_workflow(
+                child["workflow"],
+                {"ledger": self._ledger},
+                id=child["id"],
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+                cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+                memo={"ledger": self._ledger},
+                static_summary=markdown(
+                    f"{child['workflow']}, for {workflow.info().workflow_type}"
+                ),
+            )
 
     async def _execute(self, step: wire.Step, poll: wire.Poll) -> wire.Progress:
         self._show(step.place, step.label)

@@ -12,6 +12,25 @@ CONTENT = sa.LargeBinary(2**32 - 1)
 
 def upgrade() -> None:
     op.create_table(
+        "stateward_budgets",
+        sa.Column("run", NAME, nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("grant", CONTENT, nullable=False),
+        sa.Column("limits", CONTENT, nullable=False),
+        sa.Column("spent", CONTENT, nullable=False),
+        sa.PrimaryKeyConstraint("run"),
+    )
+    op.create_table(
+        "stateward_cache",
+        sa.Column("key", NAME, nullable=False),
+        sa.Column("run", NAME, nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("value", CONTENT, nullable=True),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("stateward_cache_by_expiry", "stateward_cache", ["expires_at"], unique=False)
+    op.create_table(
         "stateward_checkpoints",
         sa.Column("run", NAME, nullable=False),
         sa.Column("visit", sa.Integer(), autoincrement=False, nullable=False),
@@ -19,6 +38,14 @@ def upgrade() -> None:
         sa.Column("at", sa.Double(), nullable=False),
         sa.Column("body", CONTENT, nullable=False),
         sa.PrimaryKeyConstraint("run", "visit"),
+    )
+    op.create_table(
+        "stateward_chunks",
+        sa.Column("run", NAME, nullable=False),
+        sa.Column("seq", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("place", NAME, nullable=False),
+        sa.Column("text", CONTENT, nullable=True),
+        sa.PrimaryKeyConstraint("run", "seq"),
     )
     op.create_table(
         "stateward_definitions",
@@ -155,8 +182,25 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("stateward_runs_by_age", "stateward_runs", ["created_at"], unique=False)
+    op.create_index("stateward_runs_by_parent", "stateward_runs", ["parent"], unique=False)
     op.create_index(
         "stateward_runs_by_status", "stateward_runs", ["status", "created_at"], unique=False
+    )
+    op.create_table(
+        "stateward_sessions",
+        sa.Column("id", NAME, nullable=False),
+        sa.Column("life", NAME, nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("requesters", CONTENT, nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "stateward_shared",
+        sa.Column("scope", NAME, nullable=False),
+        sa.Column("name", NAME, nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("value", CONTENT, nullable=True),
+        sa.PrimaryKeyConstraint("scope", "name"),
     )
     op.create_table(
         "stateward_signals",
@@ -186,6 +230,7 @@ def upgrade() -> None:
         sa.Column("visit", sa.Integer(), nullable=False),
         sa.Column("parent", NAME, nullable=False),
         sa.Column("thread", NAME, nullable=True),
+        sa.Column("position", sa.Integer(), nullable=True),
         sa.Column("kind", NAME, nullable=False),
         sa.Column("name", NAME, nullable=False),
         sa.Column("occurrence", sa.Integer(), nullable=False),
@@ -208,7 +253,17 @@ def upgrade() -> None:
     )
     op.create_index("stateward_steps_by_status", "stateward_steps", ["run", "status"], unique=False)
     op.create_index(
-        "stateward_steps_by_thread", "stateward_steps", ["run", "thread", "created"], unique=False
+        "stateward_steps_by_thread", "stateward_steps", ["thread", "position"], unique=False
+    )
+    op.create_table(
+        "stateward_threads",
+        sa.Column("id", NAME, nullable=False),
+        sa.Column("start", sa.Integer(), nullable=False),
+        sa.Column("cap", sa.Integer(), nullable=True),
+        sa.Column("base", NAME, nullable=True),
+        sa.Column("base_end", sa.Integer(), nullable=False),
+        sa.Column("summary", CONTENT, nullable=True),
+        sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "stateward_workers",

@@ -1,0 +1,58 @@
+"""Calling an effect from a Temporal workflow of your own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+
+from stateward.core.effects import Effect
+from stateward.core.text import line, markdown
+from stateward.core.values import bounded, digest
+
+
+async def call_effect(
+    effect: Effect[..., Any],
+    arguments: Mapping[str, Any],
+    *,
+    by: str,
+    tenant: str | None = None,
+    step: str = "",
+    task_queue: str | None = None,
+) -> Any:
+    """Make a write under the whole effect protocol, as a child workflow, and return its receipt.
+
+    The worker needs `Plugin(App(effect))`. If the write is refused, rejected or not approved in
+    time, this raises an `ApplicationError` of type "Refused".
+
+    Args:
+        by: The requester, who cannot approve it.
+        step: The same arguments from the same workflow id are the same call, with the same answer,
+            through any reset or continue-as-new. Give a `step` to tell wanted repeats apart.
+        task_queue: Where that worker polls, if not on this workflow's queue.
+    """
+    frozen, parent = bounded("the arguments", dict(arguments)), workflow.info().workflow_id
+    run = f"{line(parent, 100)}/{effect.name}-{digest([parent, frozen, step])[:16]}"
+    start = {"input": {"arguments": frozen}, "by": by, "tenant": tenant, "within": digest(parent)}
+    while True:
+        try:
+            outcome = await workflow.execute_child_workflow(
+                effect.name,
+                start,
+                id=run,
+                task_queue=task_queue,
+                parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+                static_summary=markdown(f"{effect.name}, for {by}", 90),
+            )
+            break
+        except WorkflowAlreadyStartedError:
+            # It is under way from before a reset. Once it ends, asking again gives its answer.
+            await workflow.sleep(timedelta(seconds=30), summary=f"wait for {effect.name}")
+    output = outcome.get("output")
+    if outcome["status"] != "completed" or (output and "refused" in output):
+        reason = outcome.get("error") or output["refused"]
+        raise ApplicationError(reason, {"run": run}, type="Refused", non_retryable=True)
+    return effect.returns.restore(output["receipt"]) if output else {"receipt_in_run": run}
