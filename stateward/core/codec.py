@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,20 @@ from pydantic_core import SchemaValidator
 
 from stateward.core.text import describe_error
 from stateward.core.values import ABSENT, changes, to_json
+
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+_BOUNDS = {
+    "le",
+    "lt",
+    "ge",
+    "gt",
+    "multiple_of",
+    "min_length",
+    "max_length",
+    "pattern",
+    "max_digits",
+    "decimal_places",
+}
 
 
 class Unfit(ValueError):
@@ -76,7 +91,11 @@ class Codec:
     @staticmethod
     def _validate(validator: Any, raw: Any) -> Any:
         try:
-            return validator.validate_json(json.dumps(raw), by_name=True)
+            text = json.dumps(raw, ensure_ascii=False)
+            if _HALF_A_CHARACTER.search(text):
+                # Pydantic's JSON parser refuses these, and a model can write one.
+                return validator.validate_python(raw, by_name=True)
+            return validator.validate_json(text, by_name=True)
         except ValueError as error:
             raise Unfit(describe_error(error)) from None
 
@@ -97,7 +116,11 @@ def _without_validators(schema: Any) -> Any:
             "pydantic"
         ):
             reference = {"ref": schema["ref"]} if "ref" in schema else {}
-            return _without_validators({**schema["schema"], **reference})
+            # The bounds were for the validator's input, and what is frozen is its output.
+            inner = {key: value for key, value in schema["schema"].items() if key not in _BOUNDS}
+            return _without_validators(inner | reference)
+    if isinstance(schema.get("serialization_alias"), str):
+        schema = schema | {"validation_alias": schema["serialization_alias"]}
     return {
         key: value
         if key in ("default", "serialization")

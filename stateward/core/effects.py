@@ -16,7 +16,7 @@ from stateward.core.tools import TIMEOUT, Tool
 from stateward.core.values import as_text, digest
 
 P = ParamSpec("P")
-R = TypeVar("R")
+R = TypeVar("R", covariant=True)
 F = TypeVar("F", bound=Callable[..., Any])
 OncePer = Literal["run", "app"] | None
 _ANYONE_ELSE = Approval()

@@ -50,9 +50,9 @@ class Parameters:
                 annotation, default = Annotated[annotation, default], parameter.empty
             # Aliases, because `json`, `copy` or `_id` cannot name the field of a Pydantic model.
             field = Field(alias=name, validate_default=default is not None)
+            typed = Annotated[annotation, field]
             fields[f"argument{len(fields)}"] = (
-                Annotated[annotation, field],
-                ... if default is parameter.empty else default,
+                typed if default is parameter.empty else (typed, default)
             )
             self.names.append(name)
         config = ConfigDict(extra="forbid", allow_inf_nan=False)

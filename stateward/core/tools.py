@@ -20,7 +20,7 @@ from stateward.core.text import check_duration, check_name
 from stateward.core.window import PAGER
 
 P = ParamSpec("P")
-R = TypeVar("R")
+R = TypeVar("R", covariant=True)
 CacheScope = Literal["run", "session", "tenant"]
 TIMEOUT = timedelta(seconds=30)
 

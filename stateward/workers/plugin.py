@@ -31,6 +31,7 @@ from stateward.ledger.store import Ledger
 from stateward.models import cost
 from stateward.settings import Settings
 from stateward.signals.keys import public_keys
+from stateward.workers.notify import NotifySettings, keep_notifying
 from stateward.workers.pulse import pulse
 from stateward.workers.reconciler import keep_reconciling
 from stateward.workflows.runner import definition
@@ -39,10 +40,14 @@ from stateward.workflows.runner import definition
 class Plugin(SimplePlugin):
     """Adds an app to your own Temporal worker: `Worker(client, ..., plugins=[Plugin(app)])`."""
 
+    # Off in subclasses that serve tests and drills, which must not page real people.
+    _notifies = True
+
     def __init__(self, app: App, *, settings: Settings | None = None) -> None:
         if not isinstance(app, App):
             raise DeclarationError(f"expected an App, not {app!r}; wrap it: App(agent)")
         self._app, self._settings = app, settings or Settings.load()
+        self._notify = NotifySettings.load() if self._notifies else NotifySettings.model_construct()
         self._runtime: Runtime
         self._ready = asyncio.Event()
         super().__init__(
@@ -79,6 +84,11 @@ class Plugin(SimplePlugin):
                 keep_reconciling(worker.client, runtime.ledger, worker.task_queue)
             )
             stack.callback(sweep.cancel)
+            notifier = asyncio.create_task(
+                keep_notifying(runtime.ledger, worker.task_queue, self._notify)
+            )
+            stack.push_async_callback(asyncio.wait, [notifier])
+            stack.callback(notifier.cancel)
             yield
 
 
