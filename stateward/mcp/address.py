@@ -47,7 +47,7 @@ class Address:
                 )
             command, *args = map(os.fspath, where)
             self._where = StdioServerParameters(
-                command=command, args=args, env=dict(env), cwd=cwd and Path(cwd)
+                command=command, args=args, env=dict(env), cwd=Path(cwd) if cwd else None
             )
             self.name = Path(command).name
         self._secrets = sorted((s for s in secrets if len(s) >= _SECRET_CHARS), key=len)[::-1]

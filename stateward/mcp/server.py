@@ -95,10 +95,11 @@ class Server:
     async def _call(self, ctx: Context, tool: str, arguments: Any, timeout: float) -> Any:
         """Only `TryAgain` from `live` says that nothing happened. An error result does not."""
         address = self._address
+        meta: Any = {KEY: ctx.key}
         # Half, so that a server which cannot be reached is known as such before the call times out.
         async with self._sessions_of(ctx).live(timeout / 2) as client:
             try:
-                result = await client.call_tool(tool, arguments, meta={KEY: ctx.key})
+                result = await client.call_tool(tool, arguments, meta=meta)
             except Exception as error:
                 problem = f"the MCP server {address.name} gave no result: {address.explain(error)}"
                 raise Unreachable(problem) from None

@@ -27,7 +27,7 @@ class Statement:
     replaces: str | None
     half_life: float | None
     ttl: float | None
-    source: dict[str, str | None]
+    source: dict[str, str]
 
 
 def once(tx: Tx, key: str, work: Callable[[], Change]) -> Change:
@@ -44,18 +44,21 @@ def once(tx: Tx, key: str, work: Callable[[], Change]) -> Change:
 
 def remember(tx: Tx, scope: str, key: str, said: Statement) -> Change:
     wording = digest([scope, plain(said.text)])
-    slot = digest([scope, "topic", plain(said.topic)]) if said.topic else wording
-    outdated = tx.all(FactRow, scope=scope, slot=slot)
+    topic, outdated = said.topic, []
     if said.replaces:
         named = tx.get(FactRow, scope=scope, id=said.replaces)
         if named is None or named.slot is None:
             raise NotFound(f"there is no current fact {said.replaces} to replace")
         outdated.append(named)
+        # A correction takes over the topic, so that the next fact on it supersedes this one.
+        topic = topic or named.body["topic"]
+    slot = digest([scope, "topic", plain(topic)]) if topic else wording
+    outdated += tx.all(FactRow, scope=scope, slot=slot)
     # The same words under two topics ("yes") are two facts.
     alike = [
         row
         for row in tx.all(FactRow, scope=scope, wording=wording)
-        if row.slot is not None and (not said.topic or row.slot in (slot, wording))
+        if row.slot is not None and (not topic or row.slot in (slot, wording))
     ]
     known = min(alike, key=lambda row: row.slot != slot, default=None)
     id = known.id if known else f"fact-{digest([scope, key])[:16]}"
@@ -66,11 +69,6 @@ def remember(tx: Tx, scope: str, key: str, said: Statement) -> Change:
     source = {**said.source, "at": datetime.fromtimestamp(round(tx.now), UTC).isoformat()}
     expires_at = None if said.ttl is None else tx.now + said.ttl
     if known is None:
-        topic = said.topic
-        if not topic and said.replaces and named.body["topic"]:
-            # A correction takes over the topic, so that the next fact on it supersedes this one.
-            topic = named.body["topic"]
-            slot = digest([scope, "topic", plain(topic)])
         tx.add(
             FactRow(
                 id=id,
@@ -97,9 +95,9 @@ def remember(tx: Tx, scope: str, key: str, said: Statement) -> Change:
         expires_at=expires_at,
         body={**known.body, "sources": [first, *[*later, source][1 - _SOURCES :]]},
     )
-    if said.topic and known.slot != slot:
+    if topic and known.slot != slot:
         memories.unindex(tx, known)
-        tx.set(known, slot=slot, body={**known.body, "topic": said.topic})
+        tx.set(known, slot=slot, body={**known.body, "topic": topic})
         _index(tx, known)
     return Change(status="confirmed", id=id, superseded=list(superseded))
 

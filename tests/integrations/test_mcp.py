@@ -167,7 +167,7 @@ async def test_a_server_that_is_down_was_sent_nothing_so_the_write_is_tried_agai
         assert letter.error_class == "retries_exhausted"
         assert f"cannot reach the MCP server 127.0.0.1:{bank.port}" in letter.error
         await bank.start()
-        await letter.retry(by="ops")
+        await (await env.client.dead_letter(letter.id)).retry(by="ops")
         await results(run)
         bank.stop()
         assert (await held(await start(env, refunding("2")))).error_class == "retries_exhausted"
@@ -176,7 +176,10 @@ async def test_a_server_that_is_down_was_sent_nothing_so_the_write_is_tried_agai
 
 async def test_a_session_is_shared_reopened_when_it_dies_and_closed_with_the_worker(env):
     notes = Server([sys.executable, NOTES], prefix="notes_")
-    tools = [notes.tool("pid"), notes.effect("write", approval=None)]
+    tools = [
+        notes.tool("pid", timeout=QUICK["timeout"]),
+        notes.effect("write", approval=None, **QUICK),
+    ]
     async with env.worker(app(tools)):
         runs = [await start(env, ("notes_pid", {})) for _ in range(3)]
         (first,) = {(await results(run))[0] for run in runs}

@@ -34,7 +34,7 @@ async def test_an_agent_reaches_only_the_scope_that_its_run_was_given(env):
         agent("eraser", ToolCall("forget", {"id": secret.id})),
     )
     async with env.worker(app):
-        assert await output(env, "reader", tenant="acme-eu") == "[]"
+        assert await output(env, "reader", tenant="acme_eu", scope="acme-eu") == "[]"
         assert "no such parameter" in await output(env, "chooser", tenant="acme-eu")
         assert "not_found" in await output(env, "eraser", tenant="ACME_EU")
         assert "no scope and no tenant" in await output(env, "reader")
@@ -61,3 +61,22 @@ async def test_a_handler_recalls_typed_facts_that_an_earlier_run_stored(env):
         assert (await second.result(timeout=60)).output == [["Fan stalls", 1, first.id]]
     (fact,) = await memory.scope(env.client, "acme").list()
     assert [(s.by, s.run) for s in fact.provenance] == [("sam", first.id), ("kim", second.id)]
+
+
+async def test_a_fork_reads_memory_but_only_proposes_changes(env):
+    machine = Machine("editor", data=Case)
+
+    @machine.state(initial=True, to=["done"], tools=memory.tools)
+    async def working(run):
+        known = await run.call(memory.recall, query="plan")
+        changes = [await run.call(memory.forget, id=fact.id) for fact in known]
+        changes.append(await run.call(memory.remember, text=run.data.text))
+        return run.go("done", output=[change.status for change in changes])
+
+    machine.end("done")
+    async with env.worker(App(machine)):
+        run = await env.client.start("editor", {"text": "Plan A"}, by="sam", scope="acme")
+        assert (await run.result(timeout=60)).output == ["stored"]
+        fork = await run.fork(by="sam", checkpoint=1, data={"text": "Plan B"})
+        assert (await fork.result(timeout=60)).output == ["proposed", "proposed"]
+    assert [fact.text for fact in await memory.scope(env.client, "acme").list()] == ["Plan A"]
