@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from pydantic import PydanticUserError
+
 from stateward.core.codec import Codec
+from stateward.core.effects import Effect
 from stateward.core.errors import DeclarationError
 from stateward.core.machine import Machine
 from stateward.core.states import State
@@ -46,6 +51,12 @@ class Table:
     def find(self, name: str) -> State | None:
         return self.states.get(self._renamed.get(name, name))
 
+    def _receipts(self) -> Iterator[tuple[str, Any]]:
+        for name, tool in self.tools.items():
+            with suppress(PydanticUserError):
+                if isinstance(tool, Effect):
+                    yield name, tool.returns.schema
+
     def describe(self) -> dict[str, Any]:
         """What a client or the console may know without the app's code."""
         return {
@@ -55,6 +66,7 @@ class Table:
             "initial": self.initial,
             "input": {"type": "string"} if self.agent else self.codec.schema,
             "events": {name: codec.schema for name, codec in self.events.items()},
+            "receipts": dict(self._receipts()),
             "states": [
                 {
                     "name": state.name,
