@@ -63,7 +63,13 @@ class Plugin(SimplePlugin):
         return Runtime(self._app, self._settings, ledger, code_version(self._app))
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
-        async with self._running(worker):
+        async with AsyncExitStack() as stack:
+            try:
+                await stack.enter_async_context(self._running(worker))
+            except BaseException:
+                # `shutdown` waits for the worker's run, so one that cannot start needs it too.
+                await asyncio.gather(worker.shutdown(), next(worker), return_exceptions=True)
+                raise
             self._ready.set()
             await next(worker)
 
