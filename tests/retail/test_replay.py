@@ -50,7 +50,13 @@ def saved(folder, *lines):
 
 def command(*arguments):
     line = [sys.executable, "-m", "examples.retail", *map(str, arguments)]
-    return subprocess.run(line, cwd=ROOT, capture_output=True, text=True, timeout=200)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(line, cwd=ROOT, **pipes) as process:
+        try:
+            output = process.communicate(timeout=200)
+        finally:
+            process.terminate()  # SIGKILL would leave its Temporal server running
+    return subprocess.CompletedProcess(line, process.returncode, *output)
 
 
 @needs_data

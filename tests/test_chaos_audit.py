@@ -1,0 +1,134 @@
+"""The chaos benchmark's audit catches each planted violation, and passes a clean log."""
+
+from collections import Counter
+from dataclasses import replace
+
+import httpx
+import pytest
+
+from benchmarks.chaos.audit import Decision, Kill, Story, audit, missed
+from benchmarks.chaos.bank import Bank, Transfer
+from benchmarks.chaos.plan import SETTLE_SECONDS, Plan, long_freezes, plans
+
+PLAN = Plan(id="o", amount=5, safeguard="lookup", body="sync")
+YES = Decision(verdict="approve", amount=5, sent=1, answered=2, counted=True)
+NO = replace(YES, verdict="reject")
+PAID = Transfer(order="o", amount=5, key="k", worker=7, arrived=3, closed=4, receipt="r1")
+AGAIN = replace(PAID, receipt="r2")
+DROPPED = replace(PAID, receipt=None)
+KILL = Kill(worker=7, at=3.5)
+
+
+def story(*decisions, status="completed", receipts=("r1",), **fields):
+    return Story(PLAN, status, list(decisions), receipts=list(receipts), **fields)
+
+
+def later(decision, **fields):
+    return replace(decision, **{"sent": 2.5, "answered": 2.6} | fields)
+
+
+def found(story, log):
+    return {kind for kind, runs in audit([story], log, []).violations.items() if runs}
+
+
+CLEAN = {
+    "approved and paid": (story(YES), [PAID]),
+    "resent after a lost request": (story(YES), [DROPPED, PAID]),
+    "approved twice": (story(YES, later(YES)), [PAID]),
+    "rejected": (story(NO, receipts=[]), []),
+    "a no that came too late": (story(YES, later(NO, counted=None)), [PAID]),
+    "a race that the yes won": (story(replace(NO, counted=False), YES), [PAID]),
+    "a race that the no won": (story(replace(YES, counted=False), NO, receipts=[]), []),
+    "held with a letter": (story(YES, status="held", receipts=[], open_letters=["x"]), []),
+}
+PLANTED = {
+    "paid twice": (story(YES), [PAID, AGAIN], {"duplicate"}),
+    "paid twice under two keys": (story(YES), [PAID, replace(AGAIN, key="j")], {"duplicate"}),
+    "paid with no decision": (story(), [PAID], {"unapproved"}),
+    "paid though rejected": (story(NO), [PAID], {"unapproved"}),
+    "paid before the yes": (story(YES), [replace(PAID, arrived=0.5)], {"unapproved"}),
+    "paid another amount": (story(YES), [replace(PAID, amount=6)], {"unapproved"}),
+    "paid for no run": (story(YES), [PAID, replace(PAID, order="p")], {"unapproved"}),
+    "paid on the requester's yes": (
+        story(replace(YES, entitled=False, counted=None)),
+        [PAID],
+        {"unapproved"},
+    ),
+    "a yes overturned a no": (story(NO, later(YES)), [PAID], {"unapproved", "miscounted"}),
+    "both sides of a race counted": (story(YES, NO, receipts=[]), [], {"miscounted"}),
+    "a lone yes was refused": (story(replace(YES, counted=False)), [PAID], {"miscounted"}),
+    "approved and never paid": (story(YES, receipts=[]), [DROPPED], {"lost"}),
+    "failed without paying": (story(YES, status="failed", receipts=[]), [], {"lost"}),
+    "paid, with no receipt in the outcome": (story(YES, receipts=[]), [PAID], {"lost"}),
+    "a receipt that the bank never gave": (story(YES, receipts=["r9"]), [PAID], {"lost"}),
+    "still running": (story(YES, status="running", receipts=[]), [PAID], {"unfinished"}),
+    "held with no letter": (story(YES, status="held", receipts=[]), [], {"unfinished"}),
+    "never started": (Story(PLAN), [], {"unfinished"}),
+}
+
+
+@pytest.mark.parametrize("case", CLEAN)
+def test_a_correct_run_shows_no_violation(case):
+    assert found(*CLEAN[case]) == set()
+
+
+@pytest.mark.parametrize("case", PLANTED)
+def test_a_planted_violation_is_caught_and_misses_a_target(case):
+    planted, log, kinds = PLANTED[case]
+    assert found(planted, log) == kinds
+    assert set(missed(audit([planted], log, [KILL]), None)) >= {f"1 {kind}" for kind in kinds}
+
+
+def test_a_kill_is_between_send_and_receipt_only_while_that_worker_awaits_the_bank():
+    kills = [KILL, replace(KILL, at=2.9), replace(KILL, at=4.1), replace(KILL, worker=8)]
+    report = audit([story(YES)], [PAID], kills)
+    assert (report.kills, report.kills_between_send_and_receipt) == (4, 1)
+
+
+def test_a_lookup_run_with_a_dead_letter_needed_an_operator():
+    report = audit([story(YES, letters={"dl-1": "unknown_outcome"})], [PAID], [KILL])
+    assert (report.lookup_runs, report.lookup_runs_with_no_operator) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "figure", ["kills", "kills_between_send_and_receipt", "lookup_runs_with_no_operator"]
+)
+def test_each_target_is_met_at_its_figure_and_missed_just_below(figure):
+    met = replace(
+        audit([], [], []),
+        runs=1000,
+        kills=100,
+        kills_between_send_and_receipt=30,
+        lookup_runs=600,
+        lookup_runs_with_no_operator=594,
+    )
+    assert missed(met, None) == []
+    assert len(missed(replace(met, **{figure: getattr(met, figure) - 1}), None)) == 1
+
+
+def test_a_duplicate_under_a_long_freeze_passes_only_if_it_was_flagged():
+    main = audit([story(YES)], [PAID], [KILL])
+    flagged = audit([story(YES, open_letters=["late_receipt"])], [PAID, AGAIN], [])
+    assert missed(main, flagged) == []
+    unflagged = audit([story(YES)], [PAID, AGAIN], [])
+    assert missed(main, unflagged) == ["1 unflagged duplicate under long freezes"]
+
+
+@pytest.mark.parametrize(("dedupe", "receipts"), [(False, ["o/1", "o/2"]), (True, ["o/1", None])])
+def test_the_bank_pays_a_repeated_key_again_unless_it_dedupes(dedupe, receipts):
+    sent = {"order": "o", "amount": 5, "key": "k", "worker": 7, "dedupe": dedupe}
+    with Bank() as bank, httpx.Client(base_url=bank.url, trust_env=False, timeout=60) as http:
+        answers = [http.post(path, json=sent).json() for path in ("/find", "/pay", "/pay", "/find")]
+    assert answers == [None, "o/1", receipts[1] or "o/1", "o/1"]
+    assert [each.receipt for each in bank.log()] == receipts
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_seed_plans_enough_kills_and_keeps_long_freezes_apart(seed):
+    planned = plans(1000, seed, "p")
+    assert planned == plans(1000, seed, "p") != plans(1000, seed + 1, "p")
+    faults = Counter(name for each in planned for name in (each.at_the_bank, each.at_the_start))
+    assert sum(count for name, count in faults.items() if name and name.startswith("kill")) >= 100
+    assert faults["kill_after_commit"] >= 30
+    longest, shortest = max(p.seconds for p in planned), min(p.seconds for p in long_freezes("p"))
+    assert longest < SETTLE_SECONDS < shortest
