@@ -15,7 +15,7 @@ ONCE_PER_RUN = ("refund", "book")
 EFFECTS = (*GATED, "book", "mail")
 TERMINAL = ("done", "reverted", "failed", "cancelled")
 KINDS = ("review", "review", "call", "call", "agent", "mail", "event", "question")
-LAPS = 7
+LAPS = 5
 
 
 class Job(BaseModel):
@@ -46,11 +46,13 @@ def build(name, seed, service):
     made, edges = Machine(name, data=Job), {}
     for end in TERMINAL:
         made.end(end, undo=end == "reverted" or (end != "done" and dice.random() < 0.5))
-    kinds = [dice.choice(KINDS) for _ in range(dice.randint(2, 5))]
+    kinds = ["review", *(dice.choice(KINDS) for _ in range(dice.randint(1, 4)))]
+    dice.shuffle(kinds)
     names = [f"{kind}{n}" for n, kind in enumerate(kinds)]
+    busy = [name for name in names if not name.startswith(("event", "question"))]
 
     def anywhere():
-        return dice.choice(TERMINAL if dice.random() < 0.12 else names)
+        return dice.choice(TERMINAL if dice.random() < 0.08 else names)
 
     def arguments(data):
         return {"order": data.order, "amount": data.amount}
@@ -116,7 +118,7 @@ def build(name, seed, service):
 
             working(state, work, [mail, check], routes(), anywhere(), initial)
         else:
-            ways = {"then": anywhere(), "expired": anywhere()}
+            ways = {"then": dice.choice(busy), "expired": anywhere()}
             options = {"timeout": 6 * HOUR, "initial": initial, **ways}
             if kind == "event":
                 made.wait_for_event(state, Nudge, **options)

@@ -93,6 +93,7 @@ async def test_a_yes_during_a_pause_writes_nothing_and_may_lapse(env, service):
     assert not service.writes
 
 
+@pytest.mark.timeout(900)
 async def test_a_hundred_runs_cancelled_at_seeded_moments_tell_the_truth(env, service):
     """Case: Temporal: cancel is unreliable"""
     dice, moments = random.Random(3), ["start", "model", "approval", "pay", "ship", "last"]

@@ -10,6 +10,7 @@ import uuid
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
 
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -26,8 +27,8 @@ from tests.machines import random_machines as shapes
 from tests.machines.service import Service
 from tests.machines.support import DANA, entries, until
 
-EXAMPLES = int(os.environ.get("MACHINE_EXAMPLES", "5"))
-RUNS = 3
+EXAMPLES = int(os.environ.get("MACHINE_EXAMPLES", "3"))
+MACHINES, LIVE = 8, 3
 # Repeats are weights. With a single rule, Hypothesis cannot switch off the ones that make progress.
 EVENTS = [
     *["approve"] * 7,
@@ -89,12 +90,16 @@ class World:
         self.app = App(*(made for made, _ in built.values()))
         self.stack.push_async_callback(self.worker.aclose)
         await self.restart(seeds[0])
-        for name, (_, edges) in built.items():
-            id = uuid.uuid4().hex
+        self.unused = [(name, edges) for name, (_, edges) in built.items()]
+        await self.replace_ended_runs()
+
+    async def replace_ended_runs(self):
+        while self.unused and len(self.runs) - len(self.endings) < LIVE:
+            (name, edges), id = self.unused.pop(), uuid.uuid4().hex
             self.runs[id] = edges
             await self.client.start(name, {"order": id}, by="sam", id=id)
             self.tally["machines"] += 1
-        await self.settle()
+            await self.settle()
 
     async def settle(self):
         async def still():
@@ -105,7 +110,8 @@ class World:
         await until(still)
 
     def run(self, pick):
-        return self.client.run(list(self.runs)[pick % len(self.runs)])
+        live = [id for id in self.runs if id not in self.endings] or list(self.runs)
+        return self.client.run(live[pick % len(live)])
 
     async def requests(self):
         order = list(self.runs)
@@ -174,7 +180,7 @@ class World:
             self.tally["repairs"] += 1
 
     async def nudge(self, pick):
-        for n in range(RUNS):
+        for n in range(LIVE):
             with suppress(NotCounted):
                 await self.run(n).send(shapes.Nudge(), by="bank")
 
@@ -186,7 +192,7 @@ class World:
             await self.client.run(each.id).resume(by="ops")
 
     async def cancel(self, pick):
-        await self.run(pick).cancel(by="ops", undo=(None, True, False)[pick // RUNS % 3])
+        await self.run(pick).cancel(by="ops", undo=(None, True, False)[pick // LIVE % 3])
 
     async def restart(self, pick):
         await self.worker.aclose()
@@ -194,7 +200,14 @@ class World:
         await self.worker.enter_async_context(self.env.worker(self.app, **rollover))
         self.tally["workers that roll over at each step"] += bool(rollover)
 
-    async def happen(self, event, pick, patiently):
+    async def happen(self, dice):
+        await self.replace_ended_runs()
+        idle = set() if await self.requests() else {"approve", "reject", "edit", "decide_wrongly"}
+        idle |= set() if await self.client.dead_letters() else {"repair"}
+        idle |= set() if await self.client.runs(status="paused") else {"resume"}
+        event = dice.choice([each for each in EVENTS if each not in idle])
+        pick, patiently = dice.getrandbits(16), dice.random() < 0.75
+        print(event, pick)
         self.tally["events"] += 1
         self.tally[f"event: {event}"] += 1
         with suppress(NotCounted):
@@ -229,6 +242,7 @@ class World:
             self.tally["undos"] += write["name"].startswith("undo")
 
 
+@pytest.mark.timeout(400 * EXAMPLES)
 def test_no_unapproved_or_repeated_write_and_no_way_out_of_a_terminal_state(
     stateward_server, tmp_path
 ):
@@ -238,15 +252,13 @@ def test_no_unapproved_or_repeated_write_and_no_way_out_of_a_terminal_state(
         @initialize(dice=st.randoms(use_true_random=True))
         def begin(self, dice):
             self.loop, self.world, self.dice = asyncio.new_event_loop(), World(tally), dice
-            seeds = [dice.getrandbits(32) for _ in range(RUNS)]
+            seeds = [dice.getrandbits(32) for _ in range(MACHINES)]
             home = tmp_path / uuid.uuid4().hex
             self.loop.run_until_complete(self.world.open(stateward_server, home, seeds))
 
         @rule()
         def something_happens(self):
-            event, pick = self.dice.choice(EVENTS), self.dice.getrandbits(16)
-            print(event, pick)
-            self.loop.run_until_complete(self.world.happen(event, pick, self.dice.random() < 0.75))
+            self.loop.run_until_complete(self.world.happen(self.dice))
 
         @invariant()
         def the_promises_hold(self):
@@ -264,7 +276,7 @@ def test_no_unapproved_or_repeated_write_and_no_way_out_of_a_terminal_state(
         Runs,
         settings=settings(
             max_examples=EXAMPLES,
-            stateful_step_count=35,
+            stateful_step_count=40,
             derandomize=True,
             deadline=None,
             phases=[Phase.generate],
