@@ -25,7 +25,6 @@ from stateward import (
     Next,
     Refused,
     Run,
-    RunEnded,
     ScriptedModel,
     TryAgain,
     effect,
@@ -167,10 +166,8 @@ async def main() -> None:
                 move = INPUT | {"contact": "bo"}
                 run = await env.client.start("change_address", move, id="move-bo", by="sam")
                 await (await run.next_approval()).approve(by="dana", roles=["support"])
-                try:
-                    await run.result()
-                except RunEnded as ended:
-                    await tell(run, f"the run has ended as {ended.outcome.status}")
+                outcome = await run.ended()
+                await tell(run, f"the run has ended as {outcome.status}")
                 count("the CRM and the mail server", outside.writes)
 
 

@@ -6,7 +6,7 @@ The run waits for the manager with no worker running at all.
 """
 
 import asyncio
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from datetime import timedelta
 
 from pydantic import BaseModel, Field
@@ -21,7 +21,6 @@ from stateward import (
     Next,
     Refused,
     Run,
-    RunEnded,
     ScriptedModel,
     effect,
     tool,
@@ -156,14 +155,12 @@ async def main() -> None:
                 run = await env.client.start("discount", INPUT | {"quote": "Q-2"}, by="sam")
                 request = await run.next_approval()
                 await request.reject(by="dana", roles=["sales-manager"], reason="hold the price")
-                with suppress(RunEnded):
-                    await run.result()
+                await run.ended()
                 await tell(run)
 
                 print("\nFailed: the margin is too thin, so nobody is even asked.")
                 run = await env.client.start("discount", INPUT | {"quote": "Q-3"}, by="sam")
-                with suppress(RunEnded):
-                    await run.result()
+                await run.ended()
                 await tell(run)
         count("the sales system", outside.writes)
 

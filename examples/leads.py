@@ -19,6 +19,8 @@ from stateward import (
     App,
     Context,
     Machine,
+    ModelFault,
+    ModelRequest,
     Next,
     Refused,
     Run,
@@ -28,7 +30,6 @@ from stateward import (
     effect,
     tool,
 )
-from stateward.core.messages import ModelFault, ModelRequest
 
 crm = Api("LEADS_URL")
 Label = Literal["qualified", "unqualified"]

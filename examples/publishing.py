@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import AwareDatetime, BaseModel
 
-from examples.support import Api, Outside, Record, count, reaches, serving, tell, throwaway
+from examples.support import Api, Outside, Record, count, serving, tell, throwaway
 from stateward import (
     Agent,
     App,
@@ -149,7 +149,7 @@ async def main() -> None:
             tomorrow = datetime.now(UTC) + timedelta(days=1)
             run = await env.client.start("publishing", INPUT | {"publish_at": tomorrow}, by="sam")
             await (await run.next_approval()).approve(by="dana", roles=["editor"])
-            await reaches(run, "approved")
+            await run.reached("approved")
 
             await tell(run, "the draft is edited in the CMS, and a day passes")
             outside.change_source()

@@ -155,9 +155,11 @@ async def throwaway() -> AsyncIterator[Environment]:
 async def worker_process(env: Environment, app: str) -> AsyncIterator[asyncio.subprocess.Process]:
     """`stateward worker APP`, as a process that can be killed. Enters once it polls."""
     before = await env.client.workers()
+    # An example must not page the people whom this shell's real workers would.
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("STATEWARD_")}
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "stateward", "worker", app),
-        env=os.environ | env.variables | {"STATEWARD_LOG_LEVEL": "error"},
+        env=inherited | env.variables | {"STATEWARD_LOG_LEVEL": "error"},
         cwd=Path(__file__).parents[1],
         stdout=asyncio.subprocess.DEVNULL,
     )
@@ -171,13 +173,6 @@ async def worker_process(env: Environment, app: str) -> AsyncIterator[asyncio.su
         with suppress(ProcessLookupError):
             process.kill()
         await process.wait()
-
-
-async def reaches(run: RunHandle, state: str) -> None:
-    """Wait until the run waits in this state."""
-    async with asyncio.timeout(60):
-        while ((report := await run.show()).state, report.status) != (state, "waiting"):
-            await asyncio.sleep(0.1)
 
 
 async def tell(run: RunHandle, then: str = "") -> None:

@@ -18,7 +18,17 @@ from sqlalchemy import event
 from standardwebhooks import Webhook, WebhookVerificationError
 from structlog.testing import capture_logs
 
-from stateward import Agent, App, Approval, InvalidInput, RunHeld, ScriptedModel, ToolCall, effect
+from stateward import (
+    Agent,
+    App,
+    Approval,
+    InvalidInput,
+    RunHeld,
+    ScriptedModel,
+    ToolCall,
+    effect,
+    serve,
+)
 from stateward.ledger.notices import NoticeRow, WatchRow
 from stateward.ledger.schema import RequestRow, RunRow
 from stateward.ledger.store import Ledger
@@ -175,6 +185,20 @@ async def test_a_run_is_announced_reminded_and_escalated_and_no_notifier_holds_i
     for secret, raw in [(WRONG, posts[0].raw), (SECRET, posts[1].raw)]:
         with pytest.raises(WebhookVerificationError):
             Webhook(secret).verify(raw, posts[0].headers)
+
+
+async def test_a_worker_notifies_as_its_environment_says(env, inbox, monkeypatch):
+    app = App(Agent("speechless", model=ScriptedModel()))
+    monkeypatch.setenv("STATEWARD_NOTIFY_WEBHOOKS", f"http://{inbox.host}/ok")
+    with pytest.raises(InvalidInput, match="STATEWARD_NOTIFY_WEBHOOK_SECRET"):
+        async with serve(app, env.temporal, settings=env.settings):
+            pass
+    monkeypatch.setenv("STATEWARD_NOTIFY_WEBHOOK_SECRET", SECRET)
+    async with serve(app, env.temporal, settings=env.settings):
+        run = await env.client.start("speechless", "Hello", by="sam")
+        await until(lambda: inbox.at("/ok"))
+    said = inbox.at("/ok")[0].json
+    assert (said["type"], said["data"]["run"]) == ("dead_letter.opened", run.id)
 
 
 async def test_several_workers_send_each_notice_once_and_only_for_their_queue(

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from examples import crm, discount, leads, publishing, release
-from examples.support import reaches, worker_process
-from stateward import RunEnded, RunHeld
+from examples.support import worker_process
+from stateward import RunHeld
 from stateward.testing import environment
 from stateward.testing.environment import isolated_settings
 from stateward.workers.embedded import embedded_server
@@ -21,12 +21,6 @@ async def approve(run):
     request = await run.next_approval(timeout=60)
     await request.approve(by="dana", roles=[request.role])
     return request
-
-
-async def ending(run):
-    with pytest.raises(RunEnded) as ended:
-        await run.result(timeout=60)
-    return ended.value.outcome
 
 
 @pytest.mark.parametrize(
@@ -135,7 +129,7 @@ async def test_a_quote_changed_while_waiting_is_drafted_and_approved_again(env):
             again = await run.next_approval(timeout=60)
             assert (again.evidence["total"], outside.writes) == (96_000, [])
             await env.skip(timedelta(days=3))
-            assert (await ending(run)).status == "cancelled"
+            assert (await run.ended(timeout=60)).status == "cancelled"
             assert (await run.show()).path.count("draft") == 2
         assert outside.writes == []
 
@@ -150,7 +144,7 @@ async def test_the_crm_change_is_undone_when_the_mail_server_stays_down(env, unu
                 while (await run.show()).state != "undone":
                     await env.skip(timedelta(seconds=1))
                     await asyncio.sleep(0.1)
-            assert (await ending(run)).status == "failed"
+            assert (await run.ended(timeout=60)).status == "failed"
         assert len(outside.writes) == 2
         assert outside.records["/contacts/ada"]["address"] == "3 Mill Lane"
 
@@ -177,7 +171,10 @@ async def test_a_post_is_published_at_its_time_and_not_before(env):
             post = publishing.INPUT | {"publish_at": at}
             run = await env.client.start("publishing", post, by="sam")
             await approve(run)
-            await reaches(run, "approved")
+            await run.reached("approved", timeout=60)
+            async with asyncio.timeout(60):
+                while (await run.show()).status != "waiting":
+                    await asyncio.sleep(0.1)
             assert [each.until for each in (await run.show()).waiting] == [at]
             assert "/posts/exports" not in outside.records
             await env.skip(timedelta(days=2))
