@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException as RoutingError
 
 from stateward.client import Client
 from stateward.console import api, oidc, pages
-from stateward.console.api.shapes import AsciiJSON
+from stateward.console.api.exact import ExactJSON
 from stateward.console.guard import Guard, refuse
 from stateward.console.render import ASSETS
 from stateward.console.settings import ConsoleSettings
@@ -66,7 +66,7 @@ def create_console(
         docs_url=None,
         redoc_url=None,
         lifespan=lifespan,
-        default_response_class=AsciiJSON,
+        default_response_class=ExactJSON,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.site, app.state.provider = site, oidc.provider(site.options)

@@ -56,7 +56,8 @@ def parse_json(what: str, text: str) -> Any:
 
 def fields(schema: Schema, values: Mapping[str, Any] | None = None) -> list[Field]:
     """One field for each of `values` or each property; for any other schema, one named `value`."""
-    properties, required = schema.get("properties", {}), schema.get("required", [])
+    record = record_of(schema)
+    properties, required = record.get("properties", {}), record.get("required", [])
     if values is not None:
         return [_field(schema, name, properties.get(name, {}), [values[name]]) for name in values]
     if not properties:
@@ -85,7 +86,13 @@ def filled(schema: Schema, form: Mapping[str, str]) -> Any:
             found[field.name] = field.read(text)
         elif field.required:
             raise InvalidInput(f"{field.name} must be filled in")
-    return found if schema.get("properties") else found["value"]
+    return found if record_of(schema) else found["value"]
+
+
+def record_of(schema: Schema) -> Schema:
+    """The one object with named fields that `schema` allows, None aside; or else nothing."""
+    kinds = [each for each in _branches(schema, schema) if each.get("type") != "null"]
+    return kinds[0] if len(kinds) == 1 and kinds[0].get("properties") else {}
 
 
 def _branches(root: Schema, part: Schema, depth: int = 0) -> list[Schema]:

@@ -13,7 +13,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stateward.console.access import prefix
-from stateward.console.api.shapes import AsciiJSON
+from stateward.console.api.exact import ExactJSON
 from stateward.console.render import render
 from stateward.console.tokens import NotSignedIn
 from stateward.core.errors import Conflict, InvalidInput, NotCounted, NotFound, Unreachable
@@ -85,7 +85,7 @@ async def refuse(request: Request, error: Exception) -> Response:
     path = request.scope["path"].removeprefix(request.scope.get("root_path", "").rstrip("/"))
     if path.startswith("/api/"):
         headers |= {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-        return AsciiJSON({"code": code, "detail": words}, status, headers)
+        return ExactJSON({"code": code, "detail": words}, status, headers)
     if isinstance(error, NotSignedIn):
         # A form is never sent again after signing in: the person returns to its page.
         back = quote(path) + (f"?{request.url.query}" if request.url.query else "")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from datetime import date
 from typing import Any, Generic, TypeVar
 
 from sqlalchemy import (
@@ -67,7 +66,7 @@ class Totals(Record):
     waiting: dict[str, int]
     failures: dict[str, int]
     spend: list[Spend]
-    cost_by_day: dict[date, float]
+    cost_by_day: dict[str, float]
     unserved: list[str]
 
 
@@ -170,7 +169,7 @@ def totals(tx: Tx, *where: Any) -> Totals:
         failures=tally(select(LetterRow.error_class, one).join(RunRow, RunRow.id == LetterRow.run)),
         spend=reports.spend(tx, *spent),
         cost_by_day={
-            when(since + day * _DAY).date(): daily.get(day, 0) for day in range(SPEND_DAYS)
+            f"{when(since + day * _DAY):%Y-%m-%d}": daily.get(day, 0) for day in range(SPEND_DAYS)
         },
         unserved=sorted(
             {name for name, on in tx.connection.execute(queues).all() if not views.polling(tx, on)}

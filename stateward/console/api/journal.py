@@ -17,6 +17,7 @@ from fastapi.responses import StreamingResponse
 from fastapi.sse import EventSourceResponse, format_sse_event
 
 from stateward.console.access import Reader, credentials
+from stateward.console.api.exact import dumps, plain
 from stateward.console.api.shapes import Optional
 from stateward.console.site import site_of
 from stateward.core.errors import StatewardError
@@ -30,10 +31,6 @@ _CELL_CHARS = 32_000
 # Where a cell could begin: some spreadsheets split on ; or tabs, and then ignore the quotes.
 _FORMULA = re.compile('(?:^|(?<=[;\t\n]))(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 _ID: dict[str, Any] = {"ge": 0, "lt": 2**63}
-
-
-def _json(entry: Entry) -> str:
-    return json.dumps(entry.model_dump(mode="json"))
 
 
 def _streams(media_type: str) -> dict[str, Any]:
@@ -66,7 +63,7 @@ async def events(
             except StatewardError:
                 return
             for entry in entries:
-                yield format_sse_event(data_str=_json(entry), id=str(entry.id))
+                yield format_sse_event(data_str=dumps(entry), id=str(entry.id))
             if time.monotonic() - spoke > _QUIET_SECONDS:
                 yield format_sse_event(comment="still here")
                 spoke = time.monotonic()
@@ -102,7 +99,7 @@ def _download(parts: AsyncIterator[str], ending: str, media_type: str) -> Stream
 @router.get("/audit.jsonl", **_streams("application/x-ndjson"))
 async def audit_jsonl(batches: Chosen) -> StreamingResponse:
     """The journal exactly as it is stored, one entry to a line."""
-    lines = ("".join(_json(entry) + "\n" for entry in batch) async for batch in batches)
+    lines = ("".join(dumps(entry) + "\n" for entry in batch) async for batch in batches)
     return _download(lines, "jsonl", "application/x-ndjson")
 
 
@@ -114,7 +111,7 @@ async def audit_csv(batches: Chosen) -> StreamingResponse:
         # Excel reads UTF-8 only behind a byte order mark.
         yield "\ufeff" + _rows([Entry.model_fields])
         async for batch in batches:
-            yield _rows(entry.model_dump(mode="json").values() for entry in batch)
+            yield _rows((dict(entry) | {"at": plain(entry.at)}).values() for entry in batch)
 
     return _download(parts(), "csv", "text/csv")
 

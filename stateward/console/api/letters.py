@@ -10,11 +10,12 @@ from stateward.client import Letter
 from stateward.client.oversight import Page
 from stateward.console.access import LetterReader, Repairer, Visit, missing
 from stateward.console.api import shapes
+from stateward.console.api.exact import ExactRoute
 from stateward.console.api.shapes import QUEUED, Limit, Optional, delivered
 from stateward.core.errors import InvalidInput, NotFound, StatewardError
 from stateward.core.records import DeadLetter, Delivery
 
-router = APIRouter(prefix="/dead-letters", tags=["dead letters"])
+router = APIRouter(prefix="/dead-letters", tags=["dead letters"], route_class=ExactRoute)
 _AT_ONCE = 200
 
 

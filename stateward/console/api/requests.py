@@ -8,11 +8,12 @@ from stateward.client import PendingRequest
 from stateward.client.oversight import Page
 from stateward.console.access import Approver, RequestReader, Visit, missing
 from stateward.console.api import shapes
+from stateward.console.api.exact import ExactRoute
 from stateward.console.api.shapes import QUEUED, Limit, Optional, delivered
 from stateward.core.errors import InvalidInput, NotFound
 from stateward.core.records import Delivery, Request
 
-router = APIRouter(prefix="/requests", tags=["requests"])
+router = APIRouter(prefix="/requests", tags=["requests"], route_class=ExactRoute)
 
 
 async def find(visit: Visit, id: str) -> PendingRequest:

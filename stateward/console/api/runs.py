@@ -10,13 +10,14 @@ from stateward.client import RunHandle
 from stateward.client.oversight import Filter, Page, Totals
 from stateward.console.access import Anyone, Reader, Repairer, Starter, Visit
 from stateward.console.api import shapes
+from stateward.console.api.exact import ExactRoute
 from stateward.console.api.shapes import QUEUED, Blank, Limit, Optional, delivered
 from stateward.console.people import Person
 from stateward.console.why import Why, explain
 from stateward.core.errors import InvalidInput
 from stateward.core.records import Delivery, Report, RunSummary, Said, Status
 
-router = APIRouter(tags=["runs"])
+router = APIRouter(tags=["runs"], route_class=ExactRoute)
 
 
 async def _filter(

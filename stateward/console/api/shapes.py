@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from typing import Annotated, Any
 
 from fastapi import Query, Response
-from fastapi.responses import JSONResponse
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from stateward.core.records import Delivery
@@ -23,13 +21,6 @@ Limit = Annotated[int, Query(ge=1, le=500)]
 QUEUED: dict[int | str, dict[str, Any]] = {
     202: {"model": Delivery, "description": "Queued: it is checked when a worker takes it."}
 }
-
-
-class AsciiJSON(JSONResponse):
-    """A model may write a lone surrogate, which only an escape can carry."""
-
-    def render(self, content: Any) -> bytes:
-        return json.dumps(content, separators=(",", ":")).encode()
 
 
 def delivered(response: Response, delivery: Delivery) -> Delivery:

@@ -14,6 +14,7 @@ from stateward.console.api import letters as api
 from stateward.console.api import shapes
 from stateward.console.api.shapes import Optional
 from stateward.console.pages.frame import Form, go, page, submit
+from stateward.core.records import DeadLetter
 
 router = APIRouter(prefix="/dead-letters")
 
@@ -41,6 +42,13 @@ async def retry_all_form(visit: Repairer, error_class: Optional = None) -> Respo
     return await _list(visit, retried, error_class=error_class, after=None)
 
 
+async def _receipt_form(visit: Visit, letter: DeadLetter) -> forms.Schema:
+    """The schema of the receipt that a person must type, if it has named fields."""
+    definition = (await visit.sight.definitions()).get(letter.workflow, {})
+    schema = definition.get("receipts", {}).get(letter.step, {})
+    return schema if forms.record_of(schema) and "receipt" not in letter.evidence else {}
+
+
 async def _show(visit: Visit, id: str, status: int = 200, **values: Any) -> Response:
     letter, may = await api.find(visit, id), visit.person.may
     return await page(
@@ -48,6 +56,7 @@ async def _show(visit: Visit, id: str, status: int = 200, **values: Any) -> Resp
         "letter.html",
         status,
         it=letter,
+        fields=forms.fields(schema) if (schema := await _receipt_form(visit, letter)) else [],
         may_repair=may("repair", letter.workflow, letter.tenant),
         readable=may("read", letter.workflow, letter.tenant),
         uncounted=[each for each in await visit.sight.uncounted(letter.run) if each.subject == id],
@@ -77,9 +86,12 @@ async def retry_form(visit: Repairer, id: str) -> Response:
 @router.post("/{id}/resolve")
 async def resolve_form(visit: Repairer, id: str) -> Response:
     async def act(form: Form) -> object:
-        text = form.get("receipt", "").strip()
-        body = shapes.Resolve(receipt=forms.parse_json("the receipt", text) if text else None)
-        return await api.resolve(visit, id, body, Response())
+        if "receipt" in form:
+            text = form["receipt"].strip()
+            receipt = forms.parse_json("the receipt", text) if text else None
+        else:
+            receipt = forms.filled(await _receipt_form(visit, await api.find(visit, id)), form)
+        return await api.resolve(visit, id, shapes.Resolve(receipt=receipt), Response())
 
     return await _repair(visit, id, act)
 

@@ -112,7 +112,7 @@ async def _start(visit: Visit, workflow: str | None, status: int = 200, **values
         status,
         workflows=workflows,
         workflow=workflow,
-        fields=forms.fields(schema) if schema.get("properties") else [],
+        fields=forms.fields(schema) if forms.record_of(schema) else [],
         # The form holds the id, so sending it twice starts one run.
         fresh_id=f"run-{uuid.uuid4().hex[:16]}",
         **{"started": None} | values,
@@ -130,7 +130,7 @@ async def start_form(visit: Starter, workflow: str) -> Response:
     named = {name: form.get(name, "").strip() or None for name in ("id", "tenant")}
 
     async def act(form: Form) -> str:
-        given = forms.filled(schema, form) if schema.get("properties") else {}
+        given = forms.filled(schema, form) if forms.record_of(schema) else {}
         input = given["message"] if schema is _MESSAGE else given
         body = shapes.Start(workflow=workflow, input=input, id=named["id"], tenant=named["tenant"])
         return (await api.start(visit, body)).id

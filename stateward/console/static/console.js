@@ -26,7 +26,7 @@ function signInFromLink() {
 
 // Only a run's page is live. A request's never changes under the eyes of whoever is deciding it.
 function follow({ events, page }) {
-  let source, busy = false, behind = false;
+  let source, settling, busy = false, behind = false;
   const drawn = new Map();
 
   async function redraw() {
@@ -68,12 +68,17 @@ function follow({ events, page }) {
     source?.close();
     if (document.hidden) return;
     source = new EventSource(events);
-    source.onmessage = redraw;
+    source.onmessage = () => {
+      redraw();
+      // A run's status may change just after its last record.
+      clearTimeout(settling);
+      settling = setTimeout(redraw, 2000);
+    };
   }
 
   document.addEventListener("visibilitychange", connect);
   connect();
-  // Some changes write no record: a worker stopping, or a run ending just after its last move.
+  // A worker that stops writes no record.
   setInterval(() => document.hidden || redraw(), 10000);
 }
 

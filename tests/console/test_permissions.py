@@ -1,0 +1,158 @@
+"""Every route, for every way of lacking the right to it. The routes come from the app itself."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+import pytest_asyncio
+from fastapi.routing import iter_route_contexts
+
+from stateward.console import create_console
+from stateward.console.people import PERMISSIONS
+from stateward.testing.environment import environment, isolated_settings
+from tests.console.office import open_office, options
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+PUBLIC = r"/(health|openapi.json|static/\{name\}|sign-in(/provider|/callback)?)"
+# Written apart from the app, so that a route which asks for the wrong permission fails here.
+RULES = [
+    (r"GET (/|/api/me|/api/workflows)|POST /sign-out", PERMISSIONS),
+    (r"GET (/api)?/requests(/\{id\})?", ("read", "approve")),
+    (r"POST (/api)?/requests/\{id\}/(approve|reject|answer|edit)", ("approve",)),
+    (r"GET (/api)?/dead-letters(/\{id\})?", ("read", "repair")),
+    (r"POST (/api)?/dead-letters(/retry|/\{id\}/(retry|resolve|abandon))", ("repair",)),
+    (r"POST (/api)?/runs/\{run\}/(pause|resume|cancel)", ("repair",)),
+    (r"(GET|POST) /start|POST /api/runs(/\{run\}/(messages|close))?", ("start",)),
+    (r"GET (/api)?/runs(/\{run\})?", ("read",)),
+    (r"GET /api/(overview|transcript|why|events|audit.csv|audit.jsonl)", ("read",)),
+]
+
+
+def guarded_routes():
+    app = create_console(isolated_settings("unused"), options=options())
+    return [
+        f"{method} {route.path_format}"
+        for route in iter_route_contexts(app.routes)
+        if not re.fullmatch(PUBLIC, route.path_format)
+        for method in sorted(route.methods)
+    ]
+
+
+every_route = pytest.mark.parametrize("route", guarded_routes())
+
+
+def needed(route):
+    (permissions,) = (each for pattern, each in RULES if re.fullmatch(pattern, route))
+    return permissions
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def scene(stateward_server, tmp_path_factory):
+    """A waiting run and a held one, of the tenant acme. With no worker, they stay as they are."""
+    home = tmp_path_factory.mktemp("permissions") / "home"
+    async with environment(stateward_server, home) as env, open_office(env) as office:
+        async with office.worker():
+            held, letter = await office.lost_reply(tenant="acme")
+            run, request = await office.ask(tenant="acme")
+        signed_in = await office.http.post("/sign-in", data={"token": office.token()})
+        office.http.cookies.clear()
+        cookie = {"Cookie": signed_in.headers["set-cookie"].partition(";")[0]}
+        yield SimpleNamespace(
+            office=office, run=run, held=held, request=request, letter=letter, cookie=cookie
+        )
+
+
+async def call(scene, route, headers, **form):
+    """A well-formed request, so that only authority can refuse it."""
+    method, path = route.split()
+    id = scene.request.id if "requests" in path else scene.letter.id
+    seen = {"digest": scene.request.digest}
+    body = {
+        "approve": seen,
+        "reject": seen | {"reason": "no"},
+        "answer": seen | {"value": 1},
+        "messages": {"value": "hello"},
+        "runs": {"workflow": "support", "input": "hello", "tenant": "acme"},
+    }.get(path.rpartition("/")[2], {})
+    form |= seen | {"reason": "no", "field.message": "hi", "field.amount": "1", "tenant": "acme"}
+    sent = {} if method == "GET" else {"json": body} if "/api/" in path else {"data": form}
+    query = {"workflow": "support"} if route == "POST /start" else {"all": "1"}
+    query |= {"run": scene.run.id} if re.search("transcript|why|events", path) else {}
+    url = path.format(id=id, run=scene.run.id)
+    async with scene.office.http.stream(method, url, params=query, headers=headers, **sent) as got:
+        if "event-stream" not in got.headers.get("content-type", ""):
+            await got.aread()
+        return got
+
+
+async def footprint(scene):
+    client = scene.office.env.client
+    signals = await client._link.ledger.read(
+        lambda tx: tx.connection.exec_driver_sql("select count(*) from stateward_signals").scalar()
+    )
+    return signals, len(await client.runs())
+
+
+@every_route
+async def test_a_stranger_is_sent_to_sign_in(scene, route):
+    response = await call(scene, route, {})
+    if "/api/" in route:
+        assert (response.status_code, response.json()["code"]) == (401, "not_signed_in")
+    else:
+        assert response.status_code == 303
+        assert response.headers["location"].startswith("/sign-in")
+
+
+@every_route
+async def test_every_other_permission_together_is_not_enough(scene, route):
+    before = await footprint(scene)
+    others = [each for each in PERMISSIONS if each not in needed(route)]
+    response = await call(scene, route, scene.office.bearer(can=others))
+    assert response.status_code == 403
+    assert "has no permission to" in response.text
+    assert await footprint(scene) == before
+
+
+@every_route
+async def test_another_workflow_or_tenant_shows_nothing_and_changes_nothing(scene, route):
+    before = await footprint(scene)
+    for limits in ({"workflows": ["invoices"]}, {"tenants": ["globex"]}):
+        response = await call(scene, route, scene.office.bearer(**limits))
+        if "{" in route or re.search("transcript|why|events", route):
+            assert response.status_code == 404
+        elif route in ("POST /start", "POST /api/runs"):
+            assert response.status_code in (403, 404)
+        else:
+            assert response.status_code in (200, 303)
+            for secret in (scene.run.id, scene.held.id, "unknown_outcome", "scripted"):
+                assert secret not in response.text
+    assert await footprint(scene) == before
+
+
+@pytest.mark.parametrize("route", [each for each in guarded_routes() if each.startswith("POST")])
+async def test_a_session_cookie_alone_changes_nothing(scene, route):
+    before = await footprint(scene)
+    page = await scene.office.http.get("/requests", headers=scene.cookie)
+    own = {"X-CSRF-Token": re.search(r'name="csrf" value="(.+?)"', page.text)[1]}
+    for headers in (
+        {},
+        {"X-CSRF-Token": "wrong"},
+        own | {"Origin": "http://elsewhere.example"},
+        own | {"Sec-Fetch-Site": "same-site"},
+    ):
+        assert (await call(scene, route, scene.cookie | headers)).status_code == 403
+    assert await footprint(scene) == before
+
+
+@every_route
+async def test_each_permission_that_a_route_names_is_enough_alone(scene, route):
+    for permission in needed(route):
+        before = await footprint(scene)
+        limits = {"workflows": ["support"], "tenants": ["acme"]}
+        response = await call(scene, route, scene.office.bearer(can=[permission], **limits))
+        assert response.status_code in (200, 201, 202, 303, 422), response.text
+        assert "default-src 'none'" in response.headers["content-security-policy"]
+        if route.startswith("GET"):
+            assert response.status_code != 422
+            assert await footprint(scene) == before
