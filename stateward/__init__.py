@@ -1,5 +1,8 @@
 """AI agents on Temporal that can be trusted with real actions."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from stateward.client import Client, RunHandle, connect, signed_decision
 from stateward.client.blocking import connect_blocking
 from stateward.core.agent import Agent
@@ -28,9 +31,19 @@ from stateward.core.tools import tool
 from stateward.core.window import Window
 from stateward.models import ScriptedModel
 from stateward.settings import Settings
-from stateward.workers.plugin import Plugin
-from stateward.workers.serve import serve
 from stateward.workflows.adoption import call_effect
+
+if TYPE_CHECKING:
+    from stateward.workers.plugin import Plugin
+    from stateward.workers.serve import serve
+else:
+
+    def __getattr__(name: str) -> object:
+        """A worker's half of the library is loaded only by programs that run one."""
+        if name not in ("Plugin", "serve"):
+            raise AttributeError(f"module 'stateward' has no attribute {name!r}")
+        return getattr(import_module(f"stateward.workers.{name.lower()}"), name)
+
 
 __all__ = [
     "Agent",
