@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from stateward import InvalidInput, NotFound, Settings, connect
+from stateward import App, InvalidInput, NotFound, Settings, connect
 from stateward.core import limits
 from tests.engine.support import WAIT, app_of, start
 from tests.engine.test_odd_values import UNFIT, nested
@@ -82,9 +82,16 @@ def test_a_wrong_setting_names_its_variable(monkeypatch, name, value):
         Settings.load()
 
 
-async def test_a_worker_with_unreadable_public_keys_does_not_start(env, tmp_path):
+@pytest.mark.timeout(60)
+async def test_a_worker_that_cannot_start_raises_the_cause(env, tmp_path):
     (tmp_path / "notes.pub").write_text("not a key")
-    for path, words in ((tmp_path / "missing", "does not exist"), (tmp_path, "notes.pub")):
-        with pytest.raises(InvalidInput, match=words):
-            async with env.worker(app_of([], "Hello."), public_keys=path):
-                pass
+    app = app_of([], "Hello.")
+    wrong = [
+        (env.worker(app, public_keys=tmp_path / "missing"), InvalidInput, "does not exist"),
+        (env.worker(app, public_keys=tmp_path), InvalidInput, "notes.pub"),
+        (env.worker(App(*app.members, deps=lambda: {}["BANK_URL"])), Exception, "BANK_URL"),
+    ]
+    for worker, error, words in wrong:
+        with pytest.raises(error, match=words):
+            await worker.__aenter__()
+    assert await env.client.workers() == 0

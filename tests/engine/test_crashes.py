@@ -87,6 +87,8 @@ async def test_not_found_is_no_proof_while_a_frozen_workers_attempt_may_land(env
             await until(lambda: len(bank.lookups) >= 2)
             assert (len(bank.requests), bank.writes) == (1, [])
             bank.release.set()
+            await until(lambda: bank.writes)
+            await env.skip(timedelta(hours=1))
             assert "w1" in (await heard(run))[0]
             first.send_signal(signal.SIGCONT)
             await until(lambda: entries(run, "effect", "sent"))

@@ -87,7 +87,9 @@ async def test_signals_of_any_shape_are_refused_on_the_record(env, bank):
         run = await start(env)
         request, handle = await asked(run), env.temporal.get_workflow_handle(run.id)
         typed = {"request": request.id, "verdict": "approve", **DANA}
-        shapes = [[], ["yes"], [[1]], [typed, typed], [garbled], [b"\x00"], [{"stored": "nothing"}]]
+        # Nothing can be read from these, so the journal has one entry for them all.
+        unreadable = [[], [typed, typed], [garbled], [typed | {"reason": "x" * 100_000}]]
+        shapes = [["yes"], [[1]], [b"\x00"]]
         wrong = [
             {"verdict": "maybe"},
             {"roles": "finance"},
@@ -96,23 +98,18 @@ async def test_signals_of_any_shape_are_refused_on_the_record(env, bank):
             {"at": float("nan")},
             {"cls": 1},
             {"reason": "x" * 5000},
-            {"reason": "x" * 100_000},
             {"request": {"id": 1}},
         ]
         shapes += [[typed | each] for each in wrong]
-        for args in shapes:
+        for args in unreadable + shapes:
             await handle.signal("decision", args=args)
         await handle.signal("approve", typed)
         await handle.signal("decision", typed | {"request": "rq-0", "digest": "0"})
-
-        async def all_refused():
-            return await codes(run, 1) if await entries(run, "signal", "refused") else None
-
-        await until(all_refused)
         assert (await request.approve(**DANA)).status == "counted"
         await heard(run)
     *malformed, unknown = await codes(run, 1)
-    assert (malformed, unknown) == (["malformed"] * len(shapes), "unknown_request")
+    assert (malformed, unknown) == (["malformed"] * (len(shapes) + 1), "unknown_request")
+    assert len(await entries(run, "signal", "refused")) == 1
     assert len(bank.writes) == 1
 
 
