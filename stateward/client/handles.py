@@ -89,7 +89,7 @@ class RunHandle:
             # Beside a held call, another may be about to ask.
             pending = [step for run in ours for step in tx.all(StepRow, run=run, status="pending")]
             if not any(step.kind != "ask" and "queued_since" not in step.memo for step in pending):
-                _raise_if_stopped(tx, row)
+                _raise_if_stopped(self._link, tx, row)
             return None
 
         request = await self._link.watch(self.id, look, _seconds(timeout))
@@ -255,13 +255,13 @@ class RunHandle:
         def look(tx: Tx) -> T | None:
             row = reports.run_row(tx, self.id)
             if (found := find(tx, row)) is None:
-                _raise_if_stopped(tx, row)
+                _raise_if_stopped(self._link, tx, row)
             return found
 
         return await self._link.watch(self.id, look, _seconds(timeout))
 
 
-def _raise_if_stopped(tx: Tx, row: RunRow) -> None:
+def _raise_if_stopped(link: Link, tx: Tx, row: RunRow) -> None:
     if row.status in ENDED:
         outcome = reports.outcome(tx, row.id)
         cause = f": {outcome.error}" if outcome.error else ""
@@ -272,7 +272,9 @@ def _raise_if_stopped(tx: Tx, row: RunRow) -> None:
         repairs = tx.all(SignalRow, run=held.id, status="queued", kind="repair")
         if {each.id for each in letters} - {each.subject for each in repairs}:
             causes = "; ".join(f"{each.error} ({each.error_class}, {each.id})" for each in letters)
-            raise RunHeld(f"the run {held.id} is held: {causes}", letters)
+            raise RunHeld(
+                f"the run {held.id} is held: {causes}", [Letter._of(link, each) for each in letters]
+            )
 
 
 def _seconds(timeout: Timeout) -> float | None:

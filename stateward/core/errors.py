@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stateward.core.records import DeadLetter, Outcome
+    from stateward.core.records import Outcome
 
 
 class StatewardError(Exception):
@@ -41,9 +41,9 @@ class NotCounted(StatewardError):
 
 
 class RunHeld(StatewardError):
-    """The run waits for an operator. `letters` say why."""
+    """The run waits for an operator. `letters` say why, and have the repairs."""
 
-    def __init__(self, message: str, letters: list[DeadLetter]) -> None:
+    def __init__(self, message: str, letters: list[Any]) -> None:
         super().__init__(message)
         self.letters = letters
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import logging
 import threading
 import time
 import uuid
@@ -13,7 +14,6 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
-import structlog
 from filelock import FileLock
 from sqlalchemy import URL, Engine, create_engine, event, exc, make_url
 
@@ -25,7 +25,8 @@ from stateward.ledger.tx import RunTx, Tx
 from stateward.settings import Settings
 
 T = TypeVar("T")
-log = structlog.get_logger("stateward")
+# Not structlog, which loads Rich: clients import this module too.
+log = logging.getLogger("stateward")
 
 
 class Clock:
@@ -150,7 +151,7 @@ class Ledger:
                 if self._patience is not None and time.monotonic() - began > self._patience:
                     raise self._unreachable(error) from None
                 if self._patience is None:
-                    log.warning("waiting for the ledger", error=str(self._unreachable(error)))
+                    log.warning("waiting: %s", self._unreachable(error))
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, 2)
 
