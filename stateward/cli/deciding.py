@@ -13,7 +13,16 @@ from stateward import Client, InvalidInput, NotCounted
 from stateward.cli import layout
 from stateward.cli.layout import moment, prose, whole
 from stateward.cli.options import By, Json, OfRun, Reason, Roles, Workflow, option
-from stateward.cli.shared import complain, fail, parse_json, print_json, reporting, say, with_client
+from stateward.cli.shared import (
+    complain,
+    fail,
+    forward_sdk_logs,
+    parse_json,
+    print_json,
+    reporting,
+    say,
+    with_client,
+)
 from stateward.client import blocking
 from stateward.core.approval import bars_person
 from stateward.core.records import Delivery, Request
@@ -41,6 +50,7 @@ def approvals(
             fail("--review needs --by WHO, and does not go with --json")
         if not at_terminal():
             fail("--review needs a terminal; in a script, use `stateward approve REQUEST`")
+        forward_sdk_logs()
         with reporting(), blocking.connect_blocking() as client:
             _review(client.approvals(run=run, workflow=workflow), by, roles or ())
         return

@@ -26,7 +26,6 @@ from stateward.core.records import ENDED
 from stateward.demo.bank import Bank, open_bank
 from stateward.demo.worker import Worker
 from stateward.models import check_credentials
-from stateward.workers.embedded import embedded_server
 
 _REQUEST = "Order 1042 arrived broken. Please refund it in full."
 
@@ -46,6 +45,7 @@ def demo(
 
 async def _demo(model: str | None) -> None:
     from stateward.testing.environment import isolated_settings
+    from stateward.workers.embedded import embedded_server
 
     if model is not None:
         check_model(model)

@@ -12,7 +12,8 @@ import typer
 
 from stateward.cli.shared import parse_input
 from stateward.core import limits
-from stateward.core.errors import InvalidInput
+from stateward.core.budget import Budget
+from stateward.core.errors import DeclarationError, InvalidInput
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
@@ -27,6 +28,26 @@ def duration(text: str) -> timedelta:
     if not 0 < seconds < 36500 * _UNITS["d"]:
         raise typer.BadParameter("it must be above zero and under 100 years")
     return timedelta(seconds=seconds)
+
+
+def budget(text: str) -> Budget:
+    """`turns=20,dollars=2.50,time=1h`."""
+    kinds: dict[str, Any] = {
+        "turns": int,
+        "tokens": int,
+        "dollars": float,
+        "time": duration,
+        "repeats": int,
+    }
+    pairs = [each.partition("=") for each in text.split(",")]
+    try:
+        amounts: dict[str, Any] = {key.strip(): kinds[key.strip()](n) for key, _, n in pairs}
+        return Budget(**amounts)
+    except DeclarationError as error:
+        raise typer.BadParameter(str(error)) from None
+    except (KeyError, ValueError):
+        example = "as in turns=20,dollars=2.50"
+        raise typer.BadParameter(f"give amounts of {', '.join(kinds)}, {example}") from None
 
 
 def option(name: str, metavar: str, help: str, **more: Any) -> Any:
@@ -52,6 +73,9 @@ Full = Annotated[bool, typer.Option("--full", help="Do not shorten long values."
 Undo = Annotated[
     bool | None,
     typer.Option("--undo/--no-undo", help="Take the run's writes back. By default, as declared."),
+]
+Spending = Annotated[
+    Budget | None, option("--budget", "LIMITS", "As in turns=20,dollars=2.50.", parser=budget)
 ]
 Timeout = Annotated[
     timedelta | None, option("--timeout", "TIME", "Stop waiting after, say, 90s.", parser=duration)

@@ -74,6 +74,11 @@ def title(report: Report) -> str:
 def _checkpoint(report: Report, full: bool) -> Rows:
     path = report.path if full else report.path[-_PATH_STATES:]
     tenant = f" for {report.tenant}" if report.tenant else ""
+    priced = [
+        f"{each.tool}: {count(each.calls, 'call')}, ${each.cost:.4f}"
+        for each in report.tool_spend
+        if each.cost is not None
+    ]
     return [
         ("Problem", report.problem),
         *_each(
@@ -120,7 +125,8 @@ def _checkpoint(report: Report, full: bool) -> Rows:
         ),
         *_each("Approvals", map(_request, report.approvals)),
         *_each("Effects", (_effect(each, report.id, full) for each in report.effects)),
-        *_each("Spend", map(_spend, report.spend)),
+        *_each("Sub-runs", (f"{c.id} ({c.workflow}): {c.status}" for c in report.children)),
+        *_each("Spend", [*map(_spend, report.spend), *priced]),
     ]
 
 
@@ -144,6 +150,7 @@ def hand_off(outcome: Outcome, *, full: bool) -> Rows:
             ),
         ),
         *_each("Receipts", [receipt(each) for each in outcome.receipts] or ["none"]),
+        *_each("Would write", (call(each.effect, each.arguments) for each in outcome.proposals)),
         *_each("Unsettled", (f"{name_of(w)}: {w.phase}, key {w.key}" for w in outcome.unsettled)),
         *_each("Not done", (f"{r.tool} ({r.cause}): {prose(r.reason)}" for r in outcome.refusals)),
         *_each("Warnings", map(prose, outcome.warnings)),

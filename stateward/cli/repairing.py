@@ -8,7 +8,7 @@ import typer
 
 from stateward import Client
 from stateward.cli import layout
-from stateward.cli.options import By, Json, OfRun, Reason, Undo, Workflow, option
+from stateward.cli.options import By, Json, OfRun, Reason, Spending, Undo, Workflow, option
 from stateward.cli.shared import complain, fail, parse_json, print_json, say, with_client
 from stateward.core.records import DeadLetter, Delivery
 
@@ -44,6 +44,7 @@ def retry(
     *,
     by: By,
     reason: Reason = "",
+    budget: Spending = None,
     all: Annotated[
         bool, typer.Option("--all", help="Every letter whose retry cannot repeat a write.")
     ] = False,
@@ -54,14 +55,14 @@ def retry(
     if all == (letter is not None):
         fail("give either a LETTER or --all")
     if letter is None:
-        if reason:
-            fail("--reason goes with one LETTER")
+        if reason or budget:
+            fail("--reason and --budget go with one LETTER")
         raise typer.Exit(with_client(lambda client: _retry_all(client, by, workflow, error_class)))
     if workflow is not None or error_class is not None:
         fail("--workflow and --error-class go with --all")
 
     async def act(client: Client) -> Delivery:
-        return await (await client.dead_letter(letter)).retry(by=by, reason=reason)
+        return await (await client.dead_letter(letter)).retry(by=by, reason=reason, budget=budget)
 
     layout.delivered(with_client(act))
 
@@ -103,7 +104,8 @@ async def _retry_all(client: Client, by: str, workflow: str | None, error_class:
             say(f"{id}: {'retried' if result.status == 'counted' else result.detail}")
     for letter in before:
         if letter.id not in results:
-            say(f"{letter.id}: left for a person, who must say whether its write happened")
+            what = "it may spend more" if letter.error_class == "budget" else "its write happened"
+            say(f"{letter.id}: left for a person, who must say whether {what}")
     if not before and not results:
         say("No dead letters.")
     return int(any(isinstance(each, Exception) for each in results.values()))

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from contextlib import AsyncExitStack, suppress
 from typing import Annotated
+from urllib.parse import urljoin
 
 import typer
 
-from stateward import Agent, App, InvalidInput, Settings, StatewardError, serve
+from stateward import Agent, App, InvalidInput, Settings, StatewardError
 from stateward.cli import layout
 from stateward.cli.loading import explain
 from stateward.cli.options import option
 from stateward.cli.shared import complain, load_app, on_stop, reporting, run, say
 from stateward.connection import connect_temporal, is_configured
 from stateward.models import check_credentials
-from stateward.workers.embedded import embedded_server
 from stateward.workers.logs import configure_logs
 
 _APP = "Your app. MODULE is found from the current folder."
@@ -66,6 +67,7 @@ def _unusable_models(app: App) -> list[str]:
 
 async def _dev(app: App | None, settings: Settings, port: int | None) -> None:
     from stateward.console import serve_console
+    from stateward.workers.embedded import embedded_server
 
     async with AsyncExitStack() as stack:
         ui = None
@@ -73,6 +75,9 @@ async def _dev(app: App | None, settings: Settings, port: int | None) -> None:
             ui = (await stack.enter_async_context(embedded_server(settings))).ui_url
         address = (await connect_temporal(settings)).service_client.config.target_host
         link = await stack.enter_async_context(serve_console(settings, port=port))
+        # Notices link to the console. They get its address, and never the sign-in token.
+        if not os.environ.get("STATEWARD_CONSOLE_URL", "").strip():
+            os.environ["STATEWARD_CONSOLE_URL"] = urljoin(link, "/").rstrip("/")
         home = str(settings.home)
         rows = [("Temporal", address), ("Temporal UI", ui), ("Console", link), ("Home", home)]
         layout.fields(rows, indent=0)
@@ -81,6 +86,8 @@ async def _dev(app: App | None, settings: Settings, port: int | None) -> None:
 
 async def _work(app: App | None, settings: Settings) -> None:
     """Serve until told to stop, then drain. A second Ctrl-C cancels the draining."""
+    from stateward.workers.serve import serve
+
     ready = "Ready, with no worker. Start one with `stateward worker MODULE:app`."
     async with AsyncExitStack() as stack:
         if app is not None:

@@ -9,13 +9,16 @@ import signal
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
+from functools import cache
 from typing import Any, NoReturn, TypeVar
 
 import typer
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
+from temporalio import runtime
 
 from stateward.cli.loading import load_app
 from stateward.client import Client, connect
@@ -26,6 +29,7 @@ from stateward.core.text import visible
 __all__ = [
     "complain",
     "fail",
+    "forward_sdk_logs",
     "load_app",
     "on_stop",
     "parse_input",
@@ -52,8 +56,20 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
         with on_stop(task.cancel):
             return await coroutine
 
+    forward_sdk_logs()
     with reporting():
         return asyncio.run(stoppable())
+
+
+@cache
+def forward_sdk_logs() -> None:
+    """Left alone, the core of Temporal's SDK prints its warnings to stdout."""
+    forwarding = runtime.LogForwardingConfig(logger=logging.getLogger("temporalio.core"))
+    logs = replace(runtime.LoggingConfig.default, forwarding=forwarding)
+    with suppress(RuntimeError):  # The user's app has set a runtime of its own.
+        runtime.Runtime.set_default(
+            runtime.Runtime(telemetry=runtime.TelemetryConfig(logging=logs))
+        )
 
 
 @contextmanager

@@ -20,7 +20,7 @@ ScheduleId = Annotated[str, typer.Argument(metavar="ID", help="The schedule's id
 
 
 def register(app: typer.Typer) -> None:
-    for command in (start, send, close, schedule, unschedule):
+    for command in (start, send, close, end_session, schedule, unschedule):
         app.command()(command)
 
 
@@ -33,6 +33,11 @@ def start(
     roles: Roles = None,
     tenant: Tenant = None,
     file: InputFile = None,
+    session: Annotated[
+        str | None, options.option("--session", "NAME", "Share a conversation with other runs.")
+    ] = None,
+    scope: Annotated[str | None, options.option("--scope", "SCOPE", "Of its memory.")] = None,
+    budget: options.Spending = None,
     conversation: Annotated[
         bool, typer.Option("--conversation", help="The agent waits for more messages.")
     ] = False,
@@ -49,7 +54,16 @@ def start(
             raise InvalidInput("--timeout goes with --wait")
         input, began = options.read_input(text, file), datetime.now(UTC)
         run = await client.start(
-            name, input, by=by, id=id, roles=roles or (), tenant=tenant, conversation=conversation
+            name,
+            input,
+            by=by,
+            id=id,
+            roles=roles or (),
+            tenant=tenant,
+            conversation=conversation,
+            session=session,
+            scope=scope,
+            budget=budget,
         )
         report = await run.show()
         known = report.created_at < began
@@ -80,6 +94,9 @@ def send(
     event: Annotated[str | None, options.option("--event", "NAME", "Send this event.")] = None,
     id: Annotated[str | None, options.option("--id", "ID", "Makes resending safe.")] = None,
     file: InputFile = None,
+    steer: Annotated[
+        bool, typer.Option("--steer", help="The agent sees it in the midst of its work.")
+    ] = False,
     wait: Annotated[bool, typer.Option(help="Wait for an agent's reply.")] = True,
     timeout: Timeout = None,
     json: Json = False,
@@ -94,7 +111,7 @@ def send(
         elif message is None or not message.strip():
             raise InvalidInput("give a MESSAGE, or an event with --event NAME")
         else:
-            delivery = await handle.send(message, by=by, roles=roles or (), id=id)
+            delivery = await handle.send(message, by=by, roles=roles or (), id=id, steer=steer)
         if wait and event is None and delivery.status == "counted":
             _print_reply(run, await _follow(client, run, handle.reply(timeout=timeout)), json)
         else:
@@ -106,6 +123,14 @@ def send(
 def close(run: RunId, *, by: By) -> None:
     """End a conversation, once it has answered what it was sent."""
     layout.delivered(with_client(lambda client: client.run(run).close(by=by)))
+
+
+def end_session(
+    session: Annotated[str, typer.Argument(metavar="SESSION")], tenant: Tenant = None
+) -> None:
+    """Have later runs of a session begin afresh."""
+    with_client(lambda client: client.end_session(session, tenant=tenant))
+    say(f"Runs in the session {session} now begin afresh.")
 
 
 def schedule(

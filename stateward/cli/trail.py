@@ -8,7 +8,8 @@ from datetime import datetime
 
 from stateward.cli.layout import brief, call, compact, count, hanging, prose, whole
 from stateward.cli.reading import name_of
-from stateward.core.records import Entry, Report, Said
+from stateward.core.records import Call, Entry, Report, Said
+from stateward.core.values import digest as digest_of
 
 Lines = Iterator[tuple[str, str]]
 _EFFECT = {
@@ -31,8 +32,16 @@ class Step:
 
 class Trail:
     def __init__(
-        self, report: Report, journal: list[Entry], transcript: list[Said], *, full: bool
+        self,
+        report: Report,
+        journal: list[Entry],
+        transcript: list[Said],
+        calls: list[Call],
+        instructions: dict[str, str],
+        *,
+        full: bool,
     ) -> None:
+        self._calls, self._instructions = {each.place: each for each in calls}, instructions
         self._report, self._journal, self._full = report, journal, full
         self._said = {each.place: each for each in transcript}
         self._requests = {each.id: each for each in report.approvals}
@@ -80,11 +89,12 @@ class Trail:
             elif said.text != self._report.assignment or self._order[said.place]:
                 yield "message", brief(said.text, self._full)
         text = f"{entry.summary}: {entry.owner} saw {count(saw.get('messages', 0), 'message')}"
-        tools, instructions = entry.detail.get("tools", []), entry.detail.get("instructions", "")
-        if self._is_new("setting", (tools, instructions)):
-            text += (
-                f"\nwith instructions {instructions[:12]} and tools {', '.join(tools) or 'none'}"
-            )
+        if self._is_new(
+            "instructions", told := self._instructions.get(entry.detail.get("instructions", ""))
+        ):
+            text += "\n" + hanging("instructions: ", brief(told or "(none)", self._full))
+        if self._is_new("tools", tools := entry.detail.get("tools")):
+            text += f"\ntools: {', '.join(tools or ['none'])}"
         yield "model", text
         if entry.outcome != "received":
             yield "fault", _because(f"provider {entry.outcome}", entry.error)
@@ -103,7 +113,13 @@ class Trail:
 
     def _tool(self, entry: Entry) -> Lines:
         said = self._said.get(entry.place)
-        retried = entry.summary != entry.owner
+        made = self._calls.get(entry.place)
+        if said is None and made is not None and self._is_new(f"call {made.place}", True):
+            yield "called", call(made.tool, made.arguments)
+        if entry.outcome == "started":
+            yield "started", prose(entry.summary)
+            return
+        retried = entry.outcome == "failed" and entry.summary != entry.owner
         if said in self._untold and not retried:
             self._untold.remove(said)
         if entry.outcome != "returned":
@@ -112,7 +128,10 @@ class Trail:
         elif said is not None:
             yield "tool", hanging(f"{entry.owner} returned ", brief(said.text, self._full))
         else:
-            yield "tool", f"{entry.owner} returned"
+            yield (
+                "tool",
+                hanging(f"{entry.owner} returned ", brief(made and made.result, self._full)),
+            )
 
     def _request(self, entry: Entry) -> Lines:
         request = self._requests.get(entry.detail.get("request", ""))
@@ -125,6 +144,7 @@ class Trail:
         else:
             yield "asked", f"{who} to approve {call(request.name, request.arguments)}"
         if request.evidence is not None:
+            self._last["shown"] = request.evidence
             yield "shown", whole(request.evidence)
         for each in request.changes:
             yield "changed", f"{each.field}: {compact(each.before)} -> {compact(each.after)}"
@@ -155,7 +175,10 @@ class Trail:
         if entry.outcome != "complete":
             yield from self._other(entry)
             return
-        kept = [each.value for each in self._report.evidence if each.digest == digest]
+        # What a tool returned, or a reviewer was shown, has been told already.
+        writes = [each for each in self._report.effects if each.place == entry.place]
+        kept = [w.evidence for w in writes if digest_of(w.evidence) == digest]
+        kept = [each for each in kept if each != self._last.get("shown")]
         value = "".join(f"\n{brief(each, self._full)}" for each in kept[:1])
         yield "evidence", f"{entry.summary} (digest {str(digest)[:12]}){value}"
 

@@ -28,7 +28,11 @@ async def explain(run: RunHandle, *, full: bool = False, json: bool = False) -> 
     # The journal is read first, so that the others hold all that it refers to.
     journal = await run.journal()
     transcript, report = await run.transcript(), await run.show()
-    steps = Trail(report, journal, transcript, full=full or json).steps()
+    digests = {each.detail.get("instructions") for each in journal if each.kind == "provider"}
+    instructions = {each: (await run.artifact(each)).decode() for each in filter(None, digests)}
+    steps = Trail(
+        report, journal, transcript, await run.calls(), instructions, full=full or json
+    ).steps()
     if json:
         more: dict[str, Any] = {"journal": journal, "transcript": transcript}
         return print_json({**dict(report), "trail": [asdict(step) for step in steps], **more})

@@ -147,6 +147,10 @@ class RunHandle(_Blocking):
     if TYPE_CHECKING:
         id: str
         result = _sync(handles.RunHandle.result)
+        ended = _sync(handles.RunHandle.ended)
+        reached = _sync(handles.RunHandle.reached)
+        calls = _sync(handles.RunHandle.calls)
+        artifact = _sync(handles.RunHandle.artifact)
         next_approval = _gives(PendingRequest, handles.RunHandle.next_approval)
         send = _sync(handles.RunHandle.send)
         send_event = _sync(handles.RunHandle.send_event)
@@ -158,6 +162,9 @@ class RunHandle(_Blocking):
         show = _sync(handles.RunHandle.show)
         journal = _sync(handles.RunHandle.journal)
         transcript = _sync(handles.RunHandle.transcript)
+
+        def stream(self, *, after: int = 0) -> Iterator[records.Event]: ...
+        def fork(self, *, by: str, **options: Any) -> RunHandle: ...
 
 
 class Schedules(_Blocking):
@@ -177,6 +184,7 @@ class Client(_Blocking):
         dead_letters = _gives(list[Letter], client.Client.dead_letters)
         dead_letter = _gives(Letter, client.Client.dead_letter)
         retry_all = _sync(client.Client.retry_all)
+        end_session = _sync(client.Client.end_session)
         workers = _sync(client.Client.workers)
 
 

@@ -145,7 +145,13 @@ class Shop:
         )
         echo = ScriptedModel(lambda request: f"You said: {request.messages[-1].text}")
         return App(
-            Agent("support", model=script, instructions="Be kind.", tools=[get_order, refund]),
+            Agent(
+                "support",
+                model=script,
+                stream=True,
+                instructions="Be kind.",
+                tools=[get_order, refund],
+            ),
             Agent("echo", model=echo),
             deal,
         )

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from stateward import RunEnded
+from stateward import RunEnded, RunHeld
 
 HOSTILE = "[bold]x[/] :smile: \x1b[2J\x1b]0;t\x07 \x00 \u202e\r\nReceipts  forged"
 
@@ -29,7 +29,7 @@ async def test_a_refund_from_start_to_why(env, cli, shop, id):
         "request +sam: Refund 1042",
         r"code +version \w{12}",
         "model +turn 1 of support: scripted saw 1 message",
-        "tools get_order, refund",
+        r"instructions: Be kind.\s+tools: get_order, refund",
         r'proposed +get_order\(order_id="1042"\)',
         'tool +get_order returned {"id": "1042", "note": "gift"}',
         r'proposed +refund\(order_id="1042", amount="80"',
@@ -69,7 +69,11 @@ async def test_a_machines_checkpoint_and_hand_off(env, cli, shop, id):
     assert outcome.output == {"order": "7", "seats": 12, "signed": {"name": "Kim"}}
     claims = r'is booked\s+backed by book: {"id": "bk-1"}\s+The customer was told\s+NO RECEIPT'
     assert re.search(claims, await cli.out("show", id))
-    assert re.search(r"asked .*How many\?.*answer +12", await cli.out("why", id), re.DOTALL)
+    assert re.search(
+        r'called +get_order\(order_id="7"\).*returned {"id": "7".*asked .*How many\?.*answer +12',
+        await cli.out("why", id),
+        re.DOTALL,
+    )
 
 
 async def test_a_conversation(env, cli, shop, id):
@@ -81,6 +85,34 @@ async def test_a_conversation(env, cli, shop, id):
         await env.client.run(id).result(timeout=60)
         assert "ended" in await cli.error("send", id, "late", "--by", "kim")
     assert re.search("message +again", await cli.out("why", id))
+
+
+async def test_a_budget_is_raised_and_the_run_watched_and_forked(env, cli, shop, id):
+    async with env.worker(shop.app()):
+        await cli("start", "support", "Hi", "--id", id, "--by", "sam", "--budget", "turns=1")
+        with pytest.raises(RunHeld) as held:
+            await env.client.run(id).result(timeout=60)
+        await cli("retry", held.value.letters[0].id, "--by", "ops", "--budget", "turns=9, time=1h")
+        request = await env.client.run(id).next_approval(timeout=60)
+        await request.approve(by="dana", roles=["finance"])
+        assert re.search(r"effect confirmed.*\| Done: ", await cli.out("watch", id), re.S)
+        await cli("fork", id, "--id", f"{id}-b", "--by", "kim", "--checkpoint", "1")
+        await env.client.run(f"{id}-b").ended(timeout=60)
+    events = map(json.loads, (await cli.out("watch", id, "--json")).splitlines())
+    assert "".join(each["text"] for each in events if each["kind"] == "text") == "Done: gift"
+    assert re.search(r"Would write +refund\(", await cli.out("show", f"{id}-b"))
+    assert shop.paid == [80]
+
+
+async def test_a_session_lasts_until_it_is_ended(env, cli, shop, id):
+    async def messages_seen(run):
+        await cli("start", "echo", "Hi", "--id", run, "--by", "sam", "--session", "s", "--wait")
+        return re.search(r"saw (\d+) message", await cli.out("why", run))[1]
+
+    async with env.worker(shop.app()):
+        assert [await messages_seen(id + n) for n in "ab"] == ["1", "3"]
+        await cli("end-session", "s")
+        assert await messages_seen(id + "c") == "1"
 
 
 async def test_pause_resume_and_cancel_with_undo(env, cli, shop, id):
