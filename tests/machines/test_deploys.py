@@ -19,6 +19,7 @@ from tests.machines.support import (
     machine,
     one_state,
     running,
+    until,
 )
 
 
@@ -227,3 +228,28 @@ async def test_a_reworded_question_does_not_hold_a_run(env):
     async with deployed(env, version("Why, please?")):
         await request.answer("because", by="sam")
         assert (await finished(run)).data["note"] == "because"
+
+
+async def test_other_input_for_a_finished_read_is_mended_by_one_retry(env, service):
+    def version(order):
+        price, pay = service.tool("price"), service.effect("pay", approval=Approval())
+
+        @one_state(tools=[price, pay])
+        async def orders(run):
+            await run.call(pay, amount=await run.call(price, order=order))
+            return run.go("done")
+
+        return orders
+
+    run, request = await parked(env, version("A"))
+    async with deployed(env, version("B")):
+        await run.pause(by="ops")
+        await run.resume(by="ops")
+        letter = await held(env, run)
+        assert letter.error_class == "diverged"
+        await letter.retry(by="ops")
+        await until(lambda: service.calls["price"] == 2 or env.client.dead_letters())
+        assert await env.client.dead_letters() == []
+        await request.approve(**DANA)
+        await finished(run)
+    assert (service.written, service.calls["price"]) == (["pay A"], 2)

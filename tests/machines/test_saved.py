@@ -47,8 +47,9 @@ async def test_a_saved_ledger_opens_and_its_runs_resume_on_another_server(
         assert outcome.output == "shipped"
         assert [each.effect for each in outcome.receipts] == ["book", "pay", "ship"]
         ledger = env.client._link.ledger
-        for row in await ledger.read(lambda tx: tx.all(RunRow, ended_at=None)):
-            await reconcile.launch(env.temporal, ledger, row)
+        for row in await ledger.read(lambda tx: tx.all(RunRow)):
+            if row.ended_at is None:
+                await reconcile.launch(env.temporal, ledger, row)
         waiting, stuck = env.client.run("saved-waiting"), env.client.run("saved-held")
         async with env.worker(shop(service)):
             await (await asked(waiting)).approve(**DANA)
