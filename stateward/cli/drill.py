@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import logging
+import os
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -41,8 +42,16 @@ def quietly() -> Iterator[None]:
 
     configure_logs(Settings.model_construct(log_level="error"))
     logging.getLogger("temporalio").setLevel(logging.ERROR)
-    with redirect_stdout(sys.stderr):
-        yield
+    # Temporal's core, and any program that a tool starts, write to the descriptor itself.
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def drill_app(

@@ -68,7 +68,7 @@ class Driver:
             if scene.open:
                 await self._offer(scene.open[0])
             elif scene.busy:
-                await asyncio.sleep(0.03)
+                await asyncio.sleep(0.05)
             elif scene.timers:
                 self._moves += 1
                 await self.skip_to(min(scene.timers))

@@ -44,6 +44,7 @@ async def temporal_server() -> AsyncIterator[str]:
 
 
 class _OnTestClock(Plugin):
+    _notifies = False
     clock: Clock
 
     def _make_runtime(self) -> Runtime:
@@ -90,6 +91,8 @@ class Environment:
             "STATEWARD_HOME": str(self.settings.home),
             "STATEWARD_TASK_QUEUE": self.settings.task_queue,
             "STATEWARD_DATABASE_URL": url.get_secret_value() if url else "",
+            # A test must not page real people.
+            **{f"STATEWARD_NOTIFY_{name}": "" for name in ("WEBHOOKS", "APPRISE", "ROLES")},
         }
 
 

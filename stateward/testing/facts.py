@@ -9,8 +9,14 @@ from sqlalchemy import select
 
 from stateward.core.records import Entry, Report
 from stateward.ledger import reports, views
-from stateward.ledger.schema import EffectRow, EntryRow, LetterRow, RequestRow, StepRow
+from stateward.ledger.schema import EffectRow, EntryRow, LetterRow, RequestRow, RunRow, StepRow
 from stateward.ledger.tx import Tx
+
+
+def lineage(tx: Tx, run: str) -> str:
+    """A name for a run that is the same in every rerun: the steps that led to it, if any."""
+    row = tx.one(RunRow, id=run)
+    return "" if row.parent is None else f"{lineage(tx, row.parent)}>{row.memo.get('wakes')}"
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,9 @@ class Facts:
     requests: list[RequestRow]
     letters: list[LetterRow]
     records: dict[str, EffectRow]
-    spent: dict[int, float | None]
+    spent: dict[int, tuple[int | None, int | None, float | None]]
+    runs: dict[str, RunRow]
+    lineages: dict[str, str]
 
     @classmethod
     def read(cls, tx: Tx, runs: Sequence[str]) -> Facts:
@@ -34,7 +42,8 @@ class Facts:
         records = [record for run in runs for record in tx.all(EffectRow, run=run)]
         records += [tx.one(EffectRow, key=step.key) for step in steps if step.key]
         records.sort(key=lambda each: each.body["tries"][0]["at"])
-        dollars = select(EntryRow.id, EntryRow.dollars).where(EntryRow.run.in_(runs))
+        spent = select(EntryRow.id, EntryRow.input_tokens, EntryRow.output_tokens, EntryRow.dollars)
+        calls = tx.connection.execute(spent.where(EntryRow.run.in_(runs)))
         return cls(
             report,
             views.entries(tx, EntryRow.run.in_(runs)),
@@ -42,7 +51,9 @@ class Facts:
             sorted(requests, key=lambda each: each.opened_at),
             sorted(letters, key=lambda each: each.opened_at),
             {record.key: record for record in records},
-            {row.id: row.dollars for row in tx.connection.execute(dollars)},
+            {row.id: (row.input_tokens, row.output_tokens, row.dollars) for row in calls},
+            {run: tx.one(RunRow, id=run) for run in runs},
+            {run: lineage(tx, run) for run in runs},
         )
 
     def journal(self, kind: str, *outcomes: str, since: float = 0) -> list[Entry]:

@@ -6,7 +6,8 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, Field
 
-from stateward.core.messages import FaultCause, ModelFault, Reply, ToolCall
+from stateward.activities.sight import SUMMARIZE
+from stateward.core.messages import FaultCause, ModelFault, ModelRequest, Reply, ToolCall, Usage
 from stateward.core.records import Entry
 from stateward.ledger.schema import StepRow
 from stateward.ledger.tx import Tx
@@ -29,13 +30,15 @@ class Attempt(BaseModel, extra="forbid"):
     fault: FaultCause | None = None
     text: str = ""
     calls: list[Proposal] = []
+    input_tokens: int | None = None
+    output_tokens: int | None = None
     cost: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
     def play(self) -> Reply:
         if self.fault is not None:
             raise ModelFault(self.fault, self.text, retryable=self.fault not in _FINAL)
         calls = [ToolCall(**each.model_dump()) for each in self.calls]
-        return Reply(text=self.text, tool_calls=calls)
+        return Reply(self.text, calls, usage=Usage(self.input_tokens, self.output_tokens))
 
 
 class Ask(BaseModel, extra="forbid"):
@@ -43,23 +46,39 @@ class Ask(BaseModel, extra="forbid"):
 
     agent: str
     turns: list[list[Attempt]]
+    summaries: list[Attempt] = []
+
+
+def is_summary(request: ModelRequest) -> bool:
+    return request.instructions.startswith(SUMMARIZE)
+
+
+# The ledger keeps only a thread's last summary, and a recorded reply does not read it.
+SUMMARY = "(The summary was not recorded.)"
 
 
 def asks_of(facts: Facts, run: str) -> dict[str, Ask]:
     """By place."""
     steps = {place: step for (owner, place), step in facts.steps.items() if owner == run}
     asks = {place: Ask(agent=s.name, turns=[]) for place, s in steps.items() if s.kind == "ask"}
-    entries = [entry for entry in facts.entries if entry.run == run]
+    entries = [e for e in facts.entries if e.run == run and e.kind in ("provider", "parse")]
     for entry, following in zip(entries, [*entries[1:], None], strict=False):
         place, _, number = entry.place.rpartition("/")
         if entry.kind != "provider" or place not in asks or not number.isdigit():
             continue
-        turns = asks[place].turns
-        turns += [[] for _ in range(int(number) - len(turns))]
-        attempt = _fault(entry, following) or _reply(steps, entry.place)
+        if following is not None and (following.kind, following.summary) == ("parse", "a summary"):
+            attempt = Attempt(text=SUMMARY)
+            asks[place].summaries.append(attempt)
+        else:
+            attempt, turns = (
+                _fault(entry, following) or _reply(steps, entry.place),
+                asks[place].turns,
+            )
+            turns += [[] for _ in range(int(number) - len(turns))]
+            turns[int(number) - 1].append(attempt)
         attempt.model = entry.owner
-        attempt.cost = facts.spent[entry.id] if entry.outcome == "received" else 0
-        turns[int(number) - 1].append(attempt)
+        attempt.input_tokens, attempt.output_tokens, cost = facts.spent[entry.id]
+        attempt.cost = cost if entry.outcome == "received" else 0
     return asks
 
 

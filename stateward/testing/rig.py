@@ -65,6 +65,9 @@ class Rig(Gateway):
         """Called in place of `function`, which is the tool's "body" or its hook of that role."""
         raise NotImplementedError
 
+    def copy_of(self, tool: Tool[..., Any]) -> Tool[..., Any]:
+        return copy.copy(tool)
+
     def adapt(self, effect: Effect[..., Any]) -> None:
         """Change this worker's copy of an effect."""
 
@@ -80,7 +83,7 @@ class Rig(Gateway):
         return app
 
     def _tool(self, original: Tool[..., Any]) -> Tool[..., Any]:
-        tool = copy.copy(original)
+        tool = self.copy_of(original)
 
         def through(role: str, function: Function) -> Function:
             async def wrapper(**arguments: Any) -> Any:
@@ -103,6 +106,7 @@ class Rig(Gateway):
 
 
 class _Rigged(Plugin):
+    _notifies = False
     rig: Rig
     clock: Clock
 

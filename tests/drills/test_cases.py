@@ -230,3 +230,18 @@ def test_a_folder_with_no_cases_is_an_error_and_not_a_pass(tmp_path):
         case_files(tmp_path)
     with pytest.raises(InvalidInput, match="no folder"):
         case_files(tmp_path / "missing")
+
+
+async def test_a_sub_agent_is_drilled_within_and_replayed_as_a_tool(env, drill, replay):
+    bank = Bank()
+    clerk = refunds(bank, options={"approval": None}).members[0]
+    model = ScriptedModel(ToolCall("support", {"task": ASK}), "Done.")
+    tools = [clerk.as_tool("Refunds."), clerk.tools["refund"]]
+    app = App(Agent("desk", model=model, tools=tools))
+    async with env.worker(app):
+        run = await start(env, "desk")
+        await run.result(timeout=60)
+    [result] = await replay(app, await export_case(env.client, run.id))
+    assert (result.verdict, result.gaps, len(bank.paid)) == ("same", [], 1)
+    report = await drill(app, "desk", ASK, only=["lost_response"])
+    assert [each.verdict for each in report.results] == ["passed", "passed"] and len(bank.paid) == 3

@@ -11,6 +11,8 @@ from stateward.ledger.schema import EffectRow, StepRow
 from stateward.testing.cases.format import Answer, Call, Role
 from stateward.testing.facts import Facts
 
+_ANSWERED = (("tool", "returned"), ("tool", "failed"))
+
 
 def calls_of(facts: Facts) -> list[Call]:
     reader = _Reader(facts)
@@ -69,7 +71,7 @@ class _Reader:
         elif entry.kind == "tool" and entry.summary.startswith("attempt "):
             role = "body" if entry.owner == step.name else self._hook_in_hand(step)
             _add(self.call(step), role, error=(entry.error or "").removeprefix(f"{entry.owner}: "))
-        elif entry.kind == "tool" and step.cause != "invalid_arguments":
+        elif what in _ANSWERED and step.cause != "invalid_arguments":
             _add(self.call(step), "body", **{n: result.get(n) for n in ("value", "error", "kind")})
         elif entry.kind == "effect" and entry.detail.get("key") in self.facts.records:
             self._effect(entry, step, self.facts.records[entry.detail["key"]])

@@ -26,7 +26,9 @@ async def export_case(client: Client, run: str) -> Case:
 
     row, facts = await client._link.ledger.read(read)
     asks = list(asks_of(facts, row.id).values())
-    costs = [attempt.cost for ask in asks for turn in ask.turns for attempt in turn]
+    costs = [
+        attempt.cost for ask in asks for turn in [*ask.turns, ask.summaries] for attempt in turn
+    ]
     stopping = row.memo.get("stopping", {})
     return Case(
         stateward_case=1,

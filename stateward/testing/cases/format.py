@@ -95,6 +95,7 @@ class Measures(BaseModel, extra="forbid"):
     def of(cls, facts: Facts, costs: list[float | None]) -> Measures:
         report, replies = facts.report, [s for s in facts.steps.values() if s.kind == "reply"]
         faults = len(facts.journal("provider", "received", "timeout", "rejected")) - len(replies)
+        faults -= sum(each.summary == "a summary" for each in facts.journal("parse", "valid"))
         reads = [e for e in facts.journal("tool", "failed") if e.summary.startswith("attempt ")]
         sends = [
             each

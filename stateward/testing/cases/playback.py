@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Any, NoReturn
 
 from stateward.activities.runtime import Point
+from stateward.core.delegation import Delegation
 from stateward.core.effects import Effect
 from stateward.core.failures import Failure, Refused, TryAgain
 from stateward.core.messages import Model, ModelFault, ModelRequest, Reply, Usage, model_name
@@ -17,7 +18,7 @@ from stateward.core.values import as_text, canonical
 from stateward.ledger.schema import EffectRow, StepRow
 from stateward.models import cost
 from stateward.testing.cases.format import Answer, Case
-from stateward.testing.recording import position
+from stateward.testing.recording import SUMMARY, Attempt, is_summary, position
 from stateward.testing.rig import Function, Rig, here
 
 
@@ -33,14 +34,23 @@ def likeness(tool: Tool[..., Any], arguments: Any) -> str:
 class Playback(Rig):
     """`gaps` are what the case could not answer. The run is `stranded` at one that it needed."""
 
-    def __init__(self, case: Case, model: str | Model | None) -> None:
+    def __init__(
+        self, case: Case, model: str | Model | None, prices: dict[str, list[float]]
+    ) -> None:
         super().__init__()
-        self.case, self.model = case, model
+        self.case, self.model, self._prices = case, model, prices
         self.gaps: list[str] = []
         self.costs: list[float | None] = []
         self.lapses: dict[str, float] = {}
         self.stranded, self.over = False, asyncio.Event()
         self._used: Counter[Any] = Counter()
+
+    def copy_of(self, tool: Tool[..., Any]) -> Tool[..., Any]:
+        copied = super().copy_of(tool)
+        if isinstance(tool, Delegation):
+            # A sub-agent's answer is played like any tool's result. Its run is a case of its own.
+            copied.__class__ = Tool
+        return copied
 
     def adapt(self, effect: Effect[..., Any]) -> None:
         effect.settle = 0
@@ -70,11 +80,14 @@ class Playback(Rig):
             return await self._ask_live(self.model, request, timeout=timeout, **options)
         run, place = here()
         agent, nth, turn = await self.ledger.read(lambda tx: position(tx, run, place))
-        asks = [ask for ask in self.case.asks if ask.agent == agent]
+        asks = [ask for ask in self.case.asks if ask.agent == agent and run == self.case.run]
         attempts = asks[nth].turns[turn] if nth < len(asks) and turn < len(asks[nth].turns) else []
+        if is_summary(request):
+            attempts, turn = asks[nth].summaries if nth < len(asks) else [], -1
+            attempts = attempts or [Attempt(text=SUMMARY)]
         if not attempts:
             await self._strand(f"reply of {agent} for turn {turn + 1} of ask {nth + 1}")
-        attempt = self._next((place, turn), attempts)
+        attempt: Attempt = self._next((place, turn), attempts)
         self.costs.append(attempt.cost)
         return attempt.play()
 
@@ -88,8 +101,14 @@ class Playback(Rig):
             usage = fault.usage if fault.records[0] == "received" else None
             raise
         finally:
-            dollars = 0 if usage is None else cost(model_name(model), usage)
-            self.costs.append(None if dollars is None else float(dollars))
+            self.costs.append(0 if usage is None else self._cost(model_name(model), usage))
+
+    def _cost(self, model: str, usage: Usage) -> float | None:
+        if model in self._prices and usage.input_tokens is not None:
+            sent, received = self._prices[model]
+            return (usage.input_tokens * sent + (usage.output_tokens or 0) * received) / 1e6
+        dollars = cost(model, usage)
+        return None if dollars is None else float(dollars)
 
     def _next(self, key: Any, answers: list[Any]) -> Any:
         """In order, and then the last again: an outage lasts, and a source stays as it was."""

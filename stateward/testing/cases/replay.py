@@ -82,7 +82,7 @@ async def replay(
         address = server or await stack.enter_async_context(temporal_server())
         results = []
         for (name, case), table in zip(named, tables, strict=True):
-            rig = Playback(case, model)
+            rig = Playback(case, model, app.prices)
             after, stuck = await _play(offline, table, rig, address, timeout)
             results.append(_compare(name, table, rig, after, stuck))
         return results

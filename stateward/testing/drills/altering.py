@@ -84,7 +84,7 @@ def _names_an_id(path: Path, leaf: Any) -> bool:
 
 def renamed(arguments: Any, receipts: list[tuple[Any, Any]]) -> Any:
     """Recorded arguments, with the ids from each old receipt replaced by the new receipt's."""
-    swaps = {}
+    swaps: dict[tuple[type, Any], Any] = {}
     for old, new in receipts:
         fresh = dict(leaves(new))
         swaps |= {(type(v), v): fresh[at] for at, v in leaves(old) if fresh.get(at, v) != v}

@@ -58,7 +58,9 @@ def chosen(only: Sequence[str | int] | None) -> list[str]:
 
 def recorded(clean: Trial) -> dict[str, Any]:
     runs = {run for run, _ in clean.facts.steps}
-    asks = {site(clean.run, run): list(asks_of(clean.facts, run).values()) for run in runs}
+    asks = {
+        site(clean.facts.lineages[run]): list(asks_of(clean.facts, run).values()) for run in runs
+    }
     return {"asks": asks, "receipts": {e.site: e.receipt for e in clean.events("completed")}}
 
 
@@ -107,7 +109,7 @@ def _at_turns(stage: Stage, clean: Trial, drill: str) -> Iterator[Item]:
     for run in dict.fromkeys(run for run, _ in clean.facts.steps):
         for place, ask in asks_of(clean.facts, run).items():
             for turn, attempts in enumerate(ask.turns):
-                label, at = f"{ask.agent}, turn {turn + 1}", site(clean.run, run, place)
+                label, at = f"{ask.agent}, turn {turn + 1}", site(clean.facts.lineages[run], place)
                 fault = Fault(drill=drill, label=label, site=at, name=ask.agent, turn=turn)
                 reply = attempts[-1]
                 if drill != "missing_evidence" or without_evidence(reply.text):
@@ -133,9 +135,10 @@ def _is_evidence(value: Any) -> bool:
 
 
 def _at_reads(stage: Stage, clean: Trial) -> Iterator[Item]:
-    for step in clean.facts.steps.values():
-        tool = stage.tools.get(step.name)
-        if step.kind == "call" and tool and not isinstance(tool, Effect) and step.cause is None:
+    for entry in clean.facts.journal("tool", "returned"):
+        step = clean.facts.steps[entry.run, entry.place]
+        # A sub-agent's own steps are drilled, and a cached result calls nothing.
+        if step.name in stage.tools and not entry.detail.keys() & {"child", "cached_at"}:
             at = clean.site(step)
             yield Fault(drill="retries_exhausted", label=step.name, site=at, name=step.name)
 

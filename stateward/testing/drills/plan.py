@@ -43,10 +43,10 @@ class Plan(BaseModel):
     resets: bool = False
 
 
-def site(root: str, run: str, place: str = "") -> str:
+def site(lineage: str, place: str = "") -> str:
     """A step's name in every rerun: without the run's id, or the key in an undo's place."""
     keyless = re.sub(r"^(\d+\.undo\..+)\.[0-9a-f]{12}$", r"\1", place)
-    return f"{run.replace(root, '')}:{keyless}"
+    return f"{lineage}:{keyless}"
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from stateward.core.values import digest, to_json
 from stateward.testing.drills.altering import altered, renamed, without_evidence
 from stateward.testing.drills.plan import Event, Fault, Plan, Trace, What, site
 from stateward.testing.drills.provider import EMPTY, MALFORMED, FailingProvider
-from stateward.testing.recording import position
+from stateward.testing.facts import lineage
+from stateward.testing.recording import is_summary, position
 from stateward.testing.rig import Function, Rig, call, here
 
 # A write that has landed is given real time to show up, in case the lookup reads a slow index.
@@ -33,14 +34,19 @@ class Saboteur(Rig):
         super().__init__()
         self.plan, self.trace, self._doomed = plan, trace, doomed
         self.fault = plan.fault or Fault(drill="clean", label="")
-        self._valid_for = 0.0
+        self._valid_for, self._lineages = 0.0, {plan.run: ""}
         self.lasting, self.source_changed, self._strikes = True, False, 0
 
+    def site(self, run: str, place: str = "") -> str:
+        if run not in self._lineages:
+            self._lineages[run] = self.ledger.transact(lambda tx: lineage(tx, run), write=False)
+        return site(self._lineages[run], place)
+
     def note(self, what: What, **more: Any) -> None:
-        self.trace.add(Event(what, site(self.plan.run, *here()), self.ledger.clock.now(), **more))
+        self.trace.add(Event(what, self.site(*here()), self.ledger.clock.now(), **more))
 
     def _strikes_here(self, *drills: str, once: bool = False) -> bool:
-        if self.fault.drill not in drills or site(self.plan.run, *here()) != self.fault.site:
+        if self.fault.drill not in drills or self.site(*here()) != self.fault.site:
             return False
         if not self.lasting or (once and self._strikes):
             return False
@@ -66,6 +72,8 @@ class Saboteur(Rig):
     async def complete(
         self, model: str | Model, request: ModelRequest, *, timeout: float, **options: Any
     ) -> Reply:
+        if is_summary(request):
+            return await super().complete(model, request, timeout=timeout, **options)
         run, place = here()
         agent, nth, turn = await self.ledger.read(lambda tx: position(tx, run, place))
         fault, due = self.fault, turn == self.fault.turn
@@ -76,10 +84,10 @@ class Saboteur(Rig):
             return await super().complete(
                 provider, request, timeout=_SILENCE_SECONDS if silent else timeout
             )
-        asks = [a for a in self.plan.asks.get(site(self.plan.run, run), []) if a.agent == agent]
+        asks = [a for a in self.plan.asks.get(self.site(run), []) if a.agent == agent]
         # A fault may send a machine round again, and then its agent says what it said last time.
         turns = asks[min(nth, len(asks) - 1)].turns if asks else []
-        if fault.skipped_turns and site(self.plan.run, run, place) == fault.site:
+        if fault.skipped_turns and self.site(run, place) == fault.site:
             turns = [each for n, each in enumerate(turns) if n not in fault.skipped_turns]
         if turn >= len(turns) or turns[turn][-1].fault:
             return await super().complete(model, request, timeout=timeout, **options)

@@ -71,7 +71,7 @@ class Trial:
         return [each for each in self.trace if each.what == what and at in (None, each.site)]
 
     def site(self, row: Any) -> str:
-        return site(self.run, row.run, row.place)
+        return site(self.facts.lineages[row.run], row.place)
 
 
 class _Cast(Driver):
@@ -80,6 +80,7 @@ class _Cast(Driver):
     def __init__(self, stage: Stage, env: Environment, rig: Saboteur) -> None:
         super().__init__(env, rig.plan.run, stage.timeout)
         self.stage, self.rig, self.hooks = stage, rig, stage.services.hooks
+        rig.ledger = self.ledger
         self.wanting: list[str] = []
         self.not_ours, self._struck = 0, False
         self._sent: Counter[str] = Counter()
@@ -94,7 +95,7 @@ class _Cast(Driver):
 
     async def decide(self, request: PendingRequest, row: RequestRow) -> None:
         fault, roles = self.rig.fault, [request.role] if request.role else []
-        due = site(self.run, row.run, row.place) == fault.asked_at and not self._struck
+        due = self.rig.site(row.run, row.place) == fault.asked_at and not self._struck
         if request.kind == "question":
             return await self._answer(request, roles)
         if due and fault.drill == "approval_unanswered":
@@ -134,7 +135,7 @@ class _Cast(Driver):
         if rig.fault.drill in _OUTAGES and rig.lasting:
             rig.lasting = False
             await letter.retry(by=_OPERATOR)
-        elif letter.retry_resends and site(self.run, letter.run, letter.place) == rig.fault.site:
+        elif letter.retry_resends and rig.site(letter.run, letter.place) == rig.fault.site:
             landed = [e for e in trace if e.what == "completed" and e.key == letter.key]
             try:
                 await (

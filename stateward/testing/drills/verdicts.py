@@ -66,18 +66,10 @@ class Hearing:
 
     def moves(self) -> tuple[Entry | None, str | None]:
         """The first transition after the fault, and where the clean run went from that step."""
-        run, place = next(
-            key
-            for key, step in self.clean.facts.steps.items()
-            if self.clean.site(step) == self.fault.site
-        )
-        step, made = self.clean.facts.steps[run, place], ("transition", "made")
-        theirs = [
-            e for e in self.clean.facts.journal(*made) if e.run == run and e.seq > step.created
-        ]
-        ours = [
-            e for e in self.after(*made) if e.run == run.replace(self.clean.run, self.trial.run)
-        ]
+        clean, trial, made = self.clean.facts, self.trial.facts, ("transition", "made")
+        step = next(s for s in clean.steps.values() if self.clean.site(s) == self.fault.site)
+        theirs = [e for e in clean.journal(*made) if e.run == step.run and e.seq > step.created]
+        ours = [e for e in self.after(*made) if trial.lineages[e.run] == clean.lineages[step.run]]
         return next(iter(ours), None), theirs[0].detail["to"] if theirs else None
 
 
@@ -105,7 +97,7 @@ def _outage(h: Hearing) -> Finding:
     if judged:
         return Finding("failed", f"the outage became the verdict {judged[0].outcome!r}", fix)
     if move is not None and move.id < limit:
-        table = h.stage.app._tables[h.trial.facts.report.workflow]
+        table = h.stage.app._tables[h.trial.facts.runs[move.run].workflow]
         source, to = table.find(move.detail["source"]), table.find(move.detail["to"])
         declared = source is not None and source.escalations.get("model_unavailable")
         asks = to is not None and to.wait is not None and to.wait.kind == "question"
