@@ -134,7 +134,8 @@ def hand_off(outcome: Outcome, *, full: bool) -> Rows:
     """What the run says, kept apart from what it did."""
 
     def receipt(write: Write) -> str:
-        return layout.hanging(f"{name_of(write)}: ", brief(write.receipt, full))
+        maker = "" if write.run == outcome.run else f", made by the run {write.run}"
+        return layout.hanging(f"{name_of(write)}{maker}: ", brief(write.receipt, full))
 
     def backing(receipts: list[Write]) -> str:
         return "\n".join(f"backed by {receipt(each)}" for each in receipts) or "NO RECEIPT backs it"

@@ -94,10 +94,10 @@ async def test_a_budget_is_raised_and_the_run_watched_and_forked(env, cli, shop,
             await env.client.run(id).result(timeout=60)
         await cli("retry", held.value.letters[0].id, "--by", "ops", "--budget", "turns=9, time=1h")
         request = await env.client.run(id).next_approval(timeout=60)
-        await request.approve(by="dana", roles=["finance"])
-        assert re.search(r"effect confirmed.*\| Done: ", await cli.out("watch", id), re.S)
         await cli("fork", id, "--id", f"{id}-b", "--by", "kim", "--checkpoint", "1")
         await env.client.run(f"{id}-b").ended(timeout=60)
+        await request.approve(by="dana", roles=["finance"])
+        assert re.search(r"effect confirmed.*\| Done: ", await cli.out("watch", id), re.S)
     events = map(json.loads, (await cli.out("watch", id, "--json")).splitlines())
     assert "".join(each["text"] for each in events if each["kind"] == "text") == "Done: gift"
     assert re.search(r"Would write +refund\(", await cli.out("show", f"{id}-b"))
@@ -154,11 +154,13 @@ async def test_a_file_as_people_save_it_is_the_same_input(cli, folder, id):
 @pytest.mark.parametrize("text", [HOSTILE, HOSTILE + "\ud800"], ids=["controls", "half an emoji"])
 async def test_any_text_is_shown_as_text(env, cli, shop, id, text):
     shop.note = text + "y" * 3000
+    # A typed value holds only whole characters; the input is kept as it came.
+    typed = shop.note.replace("\ud800", "\ufffd")
     async with env.worker(shop.app()):
         run = await env.client.start("support", text, id=id + "[red]" + "x" * 150, by="[i]sam")
         request = await run.next_approval(timeout=60)
         inbox = await cli.out("approvals")
-        assert (await cli.json("approvals"))[0]["arguments"]["note"] == shop.note
+        assert (await cli.json("approvals"))[0]["arguments"]["note"] == typed
         await request.approve(by="dana", roles=["finance"], reason=HOSTILE)
         await run.result(timeout=60)
     assert inbox.count("y" * 3000) == 2
@@ -169,7 +171,7 @@ async def test_any_text_is_shown_as_text(env, cli, shop, id, text):
         assert "[bold]x[/] :smile: \\u001b[2J" in page
         assert page.replace("\n", "").isprintable()
         assert not re.search(r"^ *Receipts  forged", page, re.MULTILINE)
-    assert (await cli.json("show", run.id))["output"] == f"Done: {shop.note}"
+    assert (await cli.json("show", run.id))["output"] == f"Done: {typed}"
     assert (await cli.json("why", run.id))["assignment"] == text
 
 
