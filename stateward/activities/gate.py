@@ -126,7 +126,7 @@ async def approve(
         if request.status == "approved":
             return None
         if request.status == "open" and job.heard_at < request.deadline:
-            return job.until(request.deadline, memo.get("note", "approval"))
+            return _await_decision(job, job.step, request)
         return await job.change(lambda tx, step: _unapproved(job, tx, step, request.id))
     if effect.approval is None:
         return None
@@ -141,6 +141,12 @@ async def approve(
         return AGAIN if "request" in step.memo else _ask(job, tx, step, effect, frozen, evidence)
 
     return await job.change(ask_once)
+
+
+def _await_decision(job: Job, step: StepRow, request: RequestRow) -> Progress:
+    then = "act on the decision" if step.kind == "approval" else "if approved, recheck and send"
+    note = f"waiting for {step.memo.get('note', 'approval')}"
+    return job.until(request.deadline, note, f"{step.name}: {then}")
 
 
 def _unapproved(job: Job, tx: RunTx, step: StepRow, request_id: str) -> Progress:
@@ -218,7 +224,7 @@ def _ask(
         if tx.one(RequestRow, id=edit["request"]).body["evidence"] == evidence:
             requests.vote(tx, request, edit["vote"] | {"value": None})
             return AGAIN
-    return job.until(request.deadline, step.memo["note"])
+    return _await_decision(job, step, request)
 
 
 def recheck(

@@ -23,6 +23,7 @@ from stateward.core.tools import Tool
 from stateward.core.values import as_text
 from stateward.core.wire import Progress
 from stateward.ledger import family, letters, sessions, steps
+from stateward.ledger.requests import when
 from stateward.ledger.schema import RunRow, StepRow
 from stateward.ledger.tx import RunTx
 
@@ -49,13 +50,14 @@ class Hold(Exception):
 def reference(table: Table, step: StepRow) -> wire.Step:
     """How the workflow is to poll a step, and what its history will call it."""
     if step.kind == "ask":
-        return wire.Step(step.place, wire.MODEL, f"ask the model of {step.name}")
+        return wire.Step(step.place, wire.MODEL, f"{step.name}: call the model")
     if step.kind in ("call", "refresh"):
-        writes = isinstance(table.tools.get(step.name), Effect)
-        return wire.Step(step.place, wire.EFFECT if writes else wire.TOOL, line(step.name, 64))
+        if isinstance(table.tools.get(step.name), Effect):
+            return wire.Step(step.place, wire.EFFECT, f"{step.name}: check, then ask or send")
+        return wire.Step(step.place, wire.TOOL, line(step.name, 64))
     if step.kind == "undo":
         return wire.Step(step.place, wire.EFFECT, f"undo {step.name}")
-    labels = {"sleep": "sleep", "fork": f"fork from {step.name}", "message": "listen for a message"}
+    labels = {"sleep": "sleep", "fork": f"fork from {step.name}", "message": "check for a message"}
     return wire.Step(step.place, wire.WAIT, labels.get(step.kind, f"{step.kind}: {step.name}"))
 
 
@@ -128,10 +130,11 @@ class Job:
             _job=self,
         )
 
-    def until(self, deadline: float, note: str) -> Progress:
+    def until(self, deadline: float, note: str, then: str = "") -> Progress:
         """Wait for a deadline. Once it has passed, the next poll can tell by its `heard_at`."""
         left = deadline - self.runtime.ledger.clock.now()
-        return Progress(seconds=left + 0.01 if left > 0 else 0.2, note=note)
+        note = f"{note}, until {when(deadline):%Y-%m-%d %H:%M:%S} UTC"
+        return Progress(seconds=left + 0.01 if left > 0 else 0.2, note=note, then=then)
 
     def finish(self, tx: RunTx, step: StepRow, result: dict[str, Any]) -> Progress:
         if edit := step.memo.get("edit"):

@@ -36,7 +36,7 @@ def _sleep(job: Job, tx: RunTx, step: StepRow) -> Progress:
         return job.finish(tx, step, {"value": None})
     note = f"sleeping until {requests.when(until):%Y-%m-%d %H:%M:%S} UTC"
     steps.mark(tx, step, "waiting", note=note, until=until)
-    return job.until(until, note)
+    return job.until(until, "sleeping")
 
 
 def _listen(job: Job, tx: RunTx, step: StepRow, wait: Wait) -> Progress:
@@ -85,7 +85,7 @@ def _question(job: Job, tx: RunTx, step: StepRow, wait: Wait) -> Progress:
             digest=digest(step.input),
         )
     if request.status == "open" and job.heard_at < request.deadline:
-        return job.until(request.deadline, step.memo.get("note", "question"))
+        return job.until(request.deadline, f"waiting for {step.memo.get('note', 'an answer')}")
     if request.status == "open":
         requests.expire(tx, request)
         return _answer(job, tx, step, "expired", "nobody answered in time")

@@ -43,13 +43,15 @@ class Poll:
 class Progress:
     """A step is `done`, or waits: for its `steps`, for `seconds`, or else for a signal.
 
-    `child` is a workflow to start first. Only the handler's progress has the remaining fields.
+    `note` labels the wait and `then` the next poll. `child` is a workflow to start first. Only the
+    handler's progress has the remaining fields.
     """
 
     done: bool = False
     steps: list[Step] = field(default_factory=list)
     seconds: float | None = None
     note: str = ""
+    then: str = ""
     child: dict[str, str] | None = None
     ledger: str | None = None
     state: str = ""

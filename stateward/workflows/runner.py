@@ -13,6 +13,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from temporalio import workflow
@@ -51,6 +52,8 @@ class Runner:
                 self._inbox.put(wire.TEMPORAL_CANCEL, None)
         if outcome is None:
             workflow.continue_as_new({"ledger": self._ledger})
+        ending = markdown(f"{outcome.get('state', 'not started')}: {outcome['status']}")
+        workflow.set_current_details(f"Ended in **{ending}**")
         if parent := self._last.parent:
             with suppress(FailureError):  # The parent may have ended already.
                 await workflow.get_external_workflow_handle(parent["id"]).signal(
@@ -85,7 +88,7 @@ class Runner:
 
     async def _advance(self, poll: wire.Poll) -> None:
         before = self._last
-        label = f"run the handler of {before.state}" if before.state else "take up the run"
+        label = f"advance from {before.state}" if before.state else "take up the run"
         self._last = await self._execute(wire.Step(wire.HANDLER, wire.ADVANCE, label), poll)
         if self._last.visit != before.visit:
             # Leaving a state closed all of its steps; a model call may still be in flight.
@@ -113,6 +116,7 @@ class Runner:
                     break
                 if progress.child is not None:
                     await self._start_child(progress.child)
+                step = replace(step, label=progress.then or step.label)
                 self._start(progress.steps)
                 await self._wait(step.place, progress)
         except Exception:
