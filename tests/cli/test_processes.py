@@ -123,7 +123,9 @@ async def test_the_first_two_examples_under_dev(folder, launch, bank, variables)
     assert sending["call"]
 
 
-async def test_sigterm_lets_a_write_in_flight_finish(env, launch, bank, variables, id):
+@pytest.fixture
+async def draining(env, launch, bank, variables, id):
+    """A worker that was sent SIGTERM while the bank kept it waiting."""
     worker = launch("worker", "app.py", variables=variables | env.variables)
     worker.wait_for("polling")
     run = await env.client.start("support", "Refund order 1042", id=id, by="sam")
@@ -134,9 +136,18 @@ async def test_sigterm_lets_a_write_in_flight_finish(env, launch, bank, variable
         worker.popen.terminate()
         while "Draining" not in worker.out:
             await asyncio.sleep(0.05)
+    return worker
+
+
+async def test_sigterm_lets_a_write_in_flight_finish(env, draining, bank, id):
     bank.may_answer.set()
-    assert worker.end() == 0
-    assert [each.receipt for each in (await run.show()).receipts] == [{"id": "rf-1"}]
+    assert draining.end() == 0
+    assert [each.receipt for each in (await env.client.run(id).show()).receipts] == [{"id": "rf-1"}]
+
+
+async def test_a_second_signal_ends_the_draining(env, draining, id):
+    assert draining.end(signal.SIGINT) == 130
+    assert [each.phase for each in (await env.client.run(id).show()).effects] == ["sent"]
 
 
 def test_a_worker_warns_of_a_missing_key_and_names_failing_dependencies(env, folder, launch):
