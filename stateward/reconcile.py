@@ -33,7 +33,7 @@ async def launch(temporal: Client, ledger: Ledger, run: RunRow) -> None:
             id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
             memo={"ledger": ledger.id},
             static_summary=markdown(f"{run.workflow}, for {run.requester}", 90),
-            static_details=f"History holds references. For the content: stateward why {markdown(run.id, 200)}",
+            static_details=f"For the content, use: stateward why {markdown(run.id, 200)}",
             rpc_timeout=RPC_TIMEOUT,
         )
     except WorkflowAlreadyStartedError:

@@ -93,11 +93,8 @@ def record(job: Job, tx: RunTx, ask: StepRow, turn: Turn, result: Reply | ModelF
         ]
         tx.add(reply, *calls)
         pending = [reference(job.table, call) for call in calls if call.status != "done"]
-        return (
-            Progress(steps=pending, then=f"{ask.name}: turn {turn.number + 1}")
-            if pending
-            else AGAIN
-        )
+        then = f"{ask.name}: turn {turn.number + 1}"
+        return Progress(steps=pending, then=then) if pending else AGAIN
     try:
         value = result.text if turn.output is None else read_output(turn.output, result.text)
     except Unfit as error:
