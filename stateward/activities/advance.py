@@ -14,10 +14,12 @@ from stateward.activities.passes import Pass, Snapshot, run_handler, save_data
 from stateward.activities.runtime import Runtime
 from stateward.core.codec import Unfit
 from stateward.core.records import ENDED
+from stateward.core.replay import Wanted
 from stateward.core.run import EVIDENCE
 from stateward.core.states import State
 from stateward.core.table import Table
 from stateward.core.text import describe_error
+from stateward.core.tools import Tool
 from stateward.core.values import as_text
 from stateward.core.wire import Progress
 from stateward.ledger import budgets, family, runs, sessions, steps, transcript
@@ -181,8 +183,10 @@ def _open_steps(moves: Moves, snapshot: Snapshot, result: Pass) -> Progress:
     unanswered = wanted.keys() - {step.place for step in snapshot.steps if step.status == "done"}
     if not unanswered:
         return moves.hold("handler_error", "the handler waits for something that is not a step")
-    # Only other code can have opened a step that this pass does not come to.
-    for step in snapshot.steps:
+    # Only other code can have opened a step that this pass does not come to. It may yet come to
+    # it, if all that it waits for is reads.
+    reading = all(_only_reads(moves.table, wanted[place]) for place in unanswered)
+    for step in [] if reading else snapshot.steps:
         if step.status != "done" and step.place not in wanted:
             problem = f"the handler no longer comes to the open step {step.place}"
             return moves.hold("diverged", problem, culprit=step.place)
@@ -204,3 +208,7 @@ def _open_steps(moves: Moves, snapshot: Snapshot, result: Pass) -> Progress:
                 transcript.join(tx, step)
     progress = moves.waiting(Progress())
     return progress if unanswered & {step.place for step in progress.steps} else AGAIN
+
+
+def _only_reads(table: Table, wanted: Wanted) -> bool:
+    return wanted.kind in ("call", "refresh") and type(table.tools.get(wanted.name)) is Tool

@@ -112,7 +112,8 @@ class Link:
 
     async def _glance(self, run: str) -> str | None:
         with suppress(TimeoutError):
-            return await asyncio.wait_for(self.problem(run), 2)
+            async with asyncio.timeout(2):
+                return await self.problem(run)
         return None
 
     async def send(self, kind: type[Payload], **fields: Any) -> Delivery:
