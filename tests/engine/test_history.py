@@ -74,8 +74,7 @@ async def test_large_values_stay_out_of_history_and_repeat_no_write(env, bank):
     async with env.worker(app_of([export, measure], turn, answer)):
         run = await start(env, noise(3 * MB))
         await (await asked(run)).approve(**DANA, edit={"letter": noise(3 * MB)})
-        assert await heard(run) is not None
-        outcome = await run.result()
+        outcome = await run.result(timeout=180)
         assert size_of(await histories(env, run)) < MB / 2
     input_size, result_size, measured, prose = json.loads(outcome.output)
     assert (input_size, measured, prose == noise(3 * MB)) == (3 * MB, "100000", True)

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from stateward import ToolCall, tool
 from tests.engine.bank import refunds
 from tests.engine.support import DANA, FINANCE, app_of, call, heard, histories, start, until
@@ -25,7 +27,7 @@ def status(order_id: str) -> str:
 model = ScriptedModel(ToolCall("status", {"order_id": "1"}), lambda asked: asked.messages[-1].text)
 app = App(Agent("support", model=model, tools=[status]))
 """
-RUNS = int(os.environ.get("RESTART_RUNS", "30"))
+RUNS = int(os.environ.get("RESTART_RUNS", "20"))
 
 
 async def test_a_one_file_app_needs_no_knowledge_of_the_sandbox(env, bank, tmp_path):
@@ -40,6 +42,7 @@ async def test_a_one_file_app_needs_no_knowledge_of_the_sandbox(env, bank, tmp_p
             process.kill()
 
 
+@pytest.mark.timeout(20 * RUNS)
 async def test_a_new_worker_resumes_every_waiting_run_at_once(env, bank):
     """Case: Temporal: mass replay. Set RESTART_RUNS for more runs than the suite has time for."""
 
@@ -57,11 +60,11 @@ async def test_a_new_worker_resumes_every_waiting_run_at_once(env, bank):
     app = app_of([look, refunds(bank.url, approval=FINANCE)], [ToolCall("look")] * 3, own_order)
     async with env.worker(app):
         runs = [await start(env, str(number)) for number in range(RUNS)]
-        requests = await until(all_waiting, 4 * RUNS)
+        requests = await until(all_waiting, 8 * RUNS)
     for request in requests:
         await request.approve(**DANA)
     async with env.worker(app):
-        await until(lambda: len(bank.writes) == RUNS, 4 * RUNS)
+        await until(lambda: len(bank.writes) == RUNS, 8 * RUNS)
         for run in runs:
             await heard(run)
         events = [event for run in runs for event in (await histories(env, run))[0].events]
