@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 from pydantic import BaseModel
 from temporalio.client import Client as Temporal
 
-from stateward.client import client, handles, schedules
+from stateward.client import client, handles, inbox, schedules
 from stateward.core import records
-from stateward.core.errors import StatewardError
+from stateward.core.errors import RunHeld, StatewardError
 from stateward.settings import Settings
 
 P = ParamSpec("P")
@@ -90,6 +90,9 @@ class _Loop:
             future = asyncio.run_coroutine_threadsafe(awaited(), self._loop)
         try:
             return future.result()
+        except RunHeld as held:
+            held.letters = self.blocking(held.letters)
+            raise
         except concurrent.futures.CancelledError:
             raise StatewardError(_CLOSED) from None
         finally:
@@ -131,16 +134,16 @@ if TYPE_CHECKING:
 
 class PendingRequest(_Blocking, records.Request):
     if TYPE_CHECKING:
-        approve = _sync(handles.PendingRequest.approve)
-        reject = _sync(handles.PendingRequest.reject)
-        answer = _sync(handles.PendingRequest.answer)
+        approve = _sync(inbox.PendingRequest.approve)
+        reject = _sync(inbox.PendingRequest.reject)
+        answer = _sync(inbox.PendingRequest.answer)
 
 
 class Letter(_Blocking, records.DeadLetter):
     if TYPE_CHECKING:
-        retry = _sync(handles.Letter.retry)
-        resolve = _sync(handles.Letter.resolve)
-        abandon = _sync(handles.Letter.abandon)
+        retry = _sync(inbox.Letter.retry)
+        resolve = _sync(inbox.Letter.resolve)
+        abandon = _sync(inbox.Letter.abandon)
 
 
 class RunHandle(_Blocking):
@@ -191,7 +194,7 @@ class Client(_Blocking):
 _TWINS: dict[type, type] = {
     client.Client: Client,
     handles.RunHandle: RunHandle,
-    handles.PendingRequest: PendingRequest,
-    handles.Letter: Letter,
+    inbox.PendingRequest: PendingRequest,
+    inbox.Letter: Letter,
     schedules.Schedules: Schedules,
 }
