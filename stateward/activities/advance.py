@@ -15,12 +15,12 @@ from stateward.activities.runtime import Runtime
 from stateward.core.codec import Unfit
 from stateward.core.records import ENDED
 from stateward.core.replay import Wanted
-from stateward.core.run import EVIDENCE
 from stateward.core.states import State
 from stateward.core.table import Table
 from stateward.core.text import describe_error
 from stateward.core.tools import Tool
 from stateward.core.values import as_text
+from stateward.core.visit import EVIDENCE
 from stateward.core.wire import Progress
 from stateward.ledger import budgets, family, runs, sessions, steps, transcript
 from stateward.ledger.schema import LetterRow, RunRow, StepRow

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from stateward.activities import cache, children, gate, write
+from stateward.activities import cache, children, gate, standing, write
 from stateward.activities.invoke import invoke
 from stateward.activities.job import Hold, Job
 from stateward.activities.sight import PAGER
@@ -61,7 +61,7 @@ async def _arguments(job: Job, tool: Tool[..., Any]) -> tuple[dict[str, Any], di
     frozen = tool.parameters.freeze(job.step.memo.get("raw", job.step.input))
     if isinstance(tool, Effect):
         job.unsaved["frozen"] = frozen
-        frozen = await gate.claim_standing(job, tool, frozen)
+        frozen = await standing.claim(job, tool, frozen)
     return frozen, tool.parameters.thaw(frozen)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import select
 
+from stateward.activities import standing
 from stateward.activities.invoke import invoke
 from stateward.activities.job import AGAIN, Job, Stumble
 from stateward.core import limits
@@ -17,7 +18,7 @@ from stateward.core.tools import Tool
 from stateward.core.values import bounded, changes, digest
 from stateward.core.wire import Progress
 from stateward.ledger import requests, steps
-from stateward.ledger.schema import RequestRow, RunRow, StepRow
+from stateward.ledger.schema import RequestRow, StepRow
 from stateward.ledger.tx import RunTx
 
 Values = Mapping[str, Any]
@@ -57,7 +58,7 @@ def withheld(
 ) -> Progress:
     """The call will not run. For a state that waits on it, that is an answer and no failure."""
     if step.kind == "approval" and cause in ("refused", "rejected", "expired"):
-        _revoke(job, tx, step)
+        standing.revoke(job, tx, step)
         outcome = "expired" if cause == "expired" else "no"
         answer = {"outcome": outcome, "reason": message, "by": by}
         return job.finish(tx, step, {"value": answer, "cause": cause})
@@ -89,31 +90,6 @@ async def read_evidence(effect: Effect[..., Any], values: Values) -> Any:
 
 def subject_digest(effect: Effect[..., Any], frozen: Values, evidence: Any) -> str:
     return digest({"effect": effect.name, "arguments": frozen, "evidence": evidence})
-
-
-async def claim_standing(job: Job, effect: Effect[..., Any], frozen: Any) -> Any:
-    """Take up the approval that an earlier state got for this effect. Returns what is to run."""
-    if job.step.kind != "call" or not _standing(job.run, effect.name):
-        return frozen
-    del job.unsaved["frozen"]
-
-    def claim(tx: RunTx, step: StepRow) -> Any:
-        if "frozen" not in step.memo:
-            steps.remember(tx, step, frozen=frozen)
-            held = _standing(tx.run, effect.name)
-            exact = [
-                each for each in held if each["proposed"] == digest(effect.parameters.worth(frozen))
-            ]
-            # With none for these arguments, the recheck of the last sends the run back to review.
-            for standing in (exact or held)[-1:]:
-                tx.run.memo["approved"].remove(standing)
-                steps.remember(tx, step, request=standing["request"], review=standing["review"])
-                if exact:
-                    approved = tx.one(RequestRow, id=standing["request"]).body["arguments"]
-                    steps.remember(tx, step, frozen=approved)
-        return step.memo["frozen"]
-
-    return await job.change(claim)
 
 
 async def approve(
@@ -268,43 +244,3 @@ def lapsed(now: float, request: RequestRow, effect: Effect[..., Any]) -> bool:
 def _back_to_review(job: Job, tx: RunTx, step: StepRow, problem: str) -> Progress:
     tx.run.memo["review"] = {"to": step.memo["review"], "reason": problem}
     return job.finish(tx, step, steps.failed("approval_withheld", "back_to_review", problem))
-
-
-def grant(job: Job, tx: RunTx, step: StepRow, effect: Effect[..., Any], reason: str) -> Progress:
-    """End a state's wait with a yes, and keep the approval for the state that makes the call."""
-    assert job.state.wait is not None
-    _revoke(job, tx, step)
-    by = None
-    if "request" in step.memo:
-        request = tx.one(RequestRow, id=step.memo["request"])
-        by = ", ".join(vote["by"] for vote in request.votes)
-        reason = request.votes[-1]["reason"] or f"approved by {by}"
-        tx.run.memo["approved"].append(
-            {
-                "effect": effect.name,
-                "state": job.state.name,
-                "request": request.id,
-                "review": job.state.wait.review,
-                "proposed": _proposed(job, step),
-            }
-        )
-    return job.finish(tx, step, {"value": {"outcome": "yes", "reason": reason, "by": by}})
-
-
-def _standing(run: RunRow, effect: str) -> list[dict[str, Any]]:
-    return [each for each in run.memo.get("approved", []) if each["effect"] == effect]
-
-
-def _proposed(job: Job, step: StepRow) -> str:
-    parameters = job.table.tools[step.name].parameters
-    return digest(parameters.worth(parameters.freeze(step.input)))
-
-
-def _revoke(job: Job, tx: RunTx, step: StepRow) -> None:
-    """A new answer replaces what this state got before, and any earlier yes to the same call."""
-    same = (step.name, _proposed(job, step))
-    tx.run.memo["approved"] = [
-        each
-        for each in tx.run.memo.get("approved", [])
-        if each["state"] != job.state.name and (each["effect"], each["proposed"]) != same
-    ]

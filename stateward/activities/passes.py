@@ -14,11 +14,12 @@ from stateward.core import limits
 from stateward.core.agent import Agent
 from stateward.core.codec import Codec, Unfit
 from stateward.core.replay import Recorded, Replay, Wanted
-from stateward.core.run import Next, Notes, Run, Visit
+from stateward.core.run import Next, Run
 from stateward.core.states import State, check_transition, stay
 from stateward.core.table import Table
 from stateward.core.text import describe_error
 from stateward.core.values import bounded
+from stateward.core.visit import Notes, Visit
 from stateward.ledger.schema import CheckpointRow, EffectRow, RunRow, StepRow
 from stateward.ledger.tx import Tx
 

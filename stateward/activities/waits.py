@@ -10,7 +10,7 @@ from stateward.activities.job import Hold, Job
 from stateward.core.states import Wait
 from stateward.core.values import digest
 from stateward.core.wire import Progress
-from stateward.ledger import requests, steps
+from stateward.ledger import requests, runs, steps
 from stateward.ledger.schema import RequestRow, SignalRow, StepRow
 from stateward.ledger.tx import RunTx
 
@@ -58,8 +58,9 @@ def _listen(job: Job, tx: RunTx, step: StepRow, wait: Wait) -> Progress:
         return _answer(job, tx, step, "no", reason, by=by)
     if late:
         return _answer(job, tx, step, "expired", f"no {event} came in time")
+    leads_to = {"event": wait.yes} | ({"timeout": wait.expired} if wait.expired else {})
     note = f"waiting for {event or 'a message'}"
-    steps.mark(tx, step, "waiting", note=note, until=deadline)
+    steps.mark(tx, step, "waiting", note=note, until=deadline, leads_to=leads_to if event else None)
     return job.until(deadline, note) if deadline else Progress(note=note)
 
 
@@ -67,8 +68,10 @@ def _question(job: Job, tx: RunTx, step: StepRow, wait: Wait) -> Progress:
     assert wait.timeout is not None
     request = tx.get(RequestRow, id=step.memo.get("request", ""))
     if request is None:
+        observed = runs.last_checkpoint(tx).get("notes", {}).get("evidence", [])
         body = {
             "description": str(step.input),
+            "evidence": {each["source"]: each["value"] for each in observed} or None,
             "form": wait.codec.schema,
             "quorum": 1,
             "on_yes": f"The run goes to {wait.yes}.",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from stateward.activities import gate
+from stateward.activities import gate, standing
 from stateward.activities.attempt import Write, attempt, intend
 from stateward.activities.job import AGAIN, PAUSED, Job
 from stateward.activities.settle import answer, settle
@@ -32,7 +32,9 @@ async def perform(job: Job, write: Write) -> Progress:
     record = await job.runtime.ledger.read(lambda tx: effects.latest(tx, write.slot))
     if job.step.kind == "approval" and record is not None and record.phase == "confirmed":
         reason = f"{write.name} was already done, by the run {record.run}"
-        return await job.change(lambda tx, step: gate.grant(job, tx, step, write.effect, reason))
+        return await job.change(
+            lambda tx, step: standing.grant(job, tx, step, write.effect, reason)
+        )
     if record is not None and record.phase == "confirmed":
         return await job.change(lambda tx, step: answer(job, tx, step, write, record.key))
     if "fork" in job.run.memo:
@@ -89,7 +91,7 @@ async def _gates(job: Job, write: Write, values: dict[str, Any]) -> Progress | N
     stopped = await gate.allow(job, effect) or await gate.approve(job, effect, write.frozen, values)
     if stopped is None and job.step.kind == "approval":
         reason = f"{effect.name} needs no approval"
-        return await job.change(lambda tx, step: gate.grant(job, tx, step, effect, reason))
+        return await job.change(lambda tx, step: standing.grant(job, tx, step, effect, reason))
     return stopped
 
 

@@ -11,7 +11,7 @@ from stateward.cli import layout
 from stateward.cli.layout import brief, call, count, moment, prose
 from stateward.cli.options import Full, Json, RunId, Tenant, Workflow, option
 from stateward.cli.shared import complain, print_json, say, with_client
-from stateward.core.records import Outcome, Report, Request, Spend, Status, Write
+from stateward.core.records import Outcome, Report, Request, Spend, Status, Waiting, Write
 
 Rows = list[tuple[str, str | None]]
 _MOST = 10**9
@@ -92,7 +92,7 @@ def _checkpoint(report: Report, full: bool) -> Rows:
         ),
         *_each(
             "Waiting for",
-            (w.note + (f", until {moment(w.until)}" if w.until else "") for w in report.waiting),
+            map(_wait, report.waiting),
         ),
         ("Started", f"{moment(report.created_at)} by {report.requester}{tenant}"),
         ("Parent", report.parent),
@@ -197,3 +197,8 @@ def _spend(spend: Spend) -> str:
     cost = "price unknown" if spend.cost is None else f"${spend.cost:.4f}"
     tokens = f"{spend.input_tokens:,} tokens in, {spend.output_tokens:,} out"
     return f"{spend.model}: {count(spend.calls, 'call')}, {tokens}, {cost}"
+
+
+def _wait(wait: Waiting) -> str:
+    until = [f"until {moment(wait.until)}"] if wait.until else []
+    return ", ".join([wait.note, *until, *(f"{on} -> {to}" for on, to in wait.leads_to.items())])

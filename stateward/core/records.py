@@ -220,9 +220,12 @@ class Artifact(Record):
 
 
 class Waiting(Record):
+    """For an event, `leads_to` has the states for "event" and "timeout". A request has its own."""
+
     step: str
     note: str
     until: datetime | None
+    leads_to: dict[str, str] = {}
 
 
 class Spend(Record):

@@ -9,8 +9,9 @@ from typing import Any, Literal
 
 from stateward.core.effects import Effect
 from stateward.core.failures import Failure, Retry
-from stateward.core.run import Next, Run, Visit
+from stateward.core.run import Next, Run
 from stateward.core.tools import Tool
+from stateward.core.visit import Visit
 
 Handler = Callable[[Run[Any]], Awaitable[Next]]
 Guard = Callable[[Any], bool]

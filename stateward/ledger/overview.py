@@ -7,7 +7,6 @@ from typing import Any, Generic, TypeVar
 
 from sqlalchemy import (
     Integer,
-    Select,
     and_,
     case,
     false,
@@ -140,7 +139,7 @@ def letters(tx: Tx, *where: Any, after: str | None, limit: int) -> Page[DeadLett
 def totals(tx: Tx, *where: Any) -> Totals:
     """Of the runs that match `where`."""
 
-    def tally(query: Select[Any]) -> dict[Any, Any]:
+    def tally(query: Any) -> dict[Any, Any]:
         inner = query.where(*where).subquery()
         *names, amount = inner.c
         total = func.sum(amount)

@@ -130,7 +130,12 @@ def report(tx: Tx, run: str) -> Report:
         version=checkpoint.get("version", 1),
         path=list(tx.connection.scalars(path.order_by(CheckpointRow.visit))),
         waiting=[
-            Waiting(step=step.name, note=step.memo["note"], until=when(step.memo.get("until")))
+            Waiting(
+                step=step.name,
+                note=step.memo["note"],
+                until=when(step.memo.get("until")),
+                leads_to=step.memo.get("leads_to", {}),
+            )
             for step in steps.open_steps(tx, run)
             if "note" in step.memo
         ]

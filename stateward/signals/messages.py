@@ -32,20 +32,29 @@ def accept(tx: RunTx, message: Message, table: Table | None) -> dict[str, Any] |
             known = ", ".join(table.events) or "none"
             raise Barred("invalid", f"{run.workflow} has no event {message.event}; it has {known}")
         try:
-            return unread | {"value": table.events[message.event].freeze(message.value)}
+            unread["value"] = table.events[message.event].freeze(message.value)
         except Unfit as error:
             raise Barred("invalid", f"that is not a {message.event}: {error}") from None
+        _add_requester(tx, message.by)
+        return unread
     if not table.agent:
         raise Barred("invalid", f"{run.workflow} is a machine: it takes events, not messages")
     if not isinstance(message.value, str) or not message.value.strip():
         raise Barred("invalid", "a message must be non-empty text")
-    if not any(same_person(message.by, each) for each in run.memo["requesters"]):
-        run.memo["requesters"].append(message.by)
+    if _add_requester(tx, message.by):
         # Whoever can steer the agent lends it no role that they lack themselves.
         run.memo["roles"] = [role for role in run.memo["roles"] if role in message.roles]
     if message.steer:
         run.memo["steer"] = True
     return unread
+
+
+def _add_requester(tx: RunTx, by: str) -> bool:
+    """Whoever shapes what a run does cannot approve it. Returns whether they are new to it."""
+    new = not any(same_person(by, each) for each in tx.run.memo["requesters"])
+    if new:
+        tx.run.memo["requesters"].append(by)
+    return new
 
 
 def listeners(tx: RunTx) -> list[str]:

@@ -56,6 +56,7 @@ async def test_an_event_is_checked_against_its_type_and_lands_in_the_data(env):
     async with running(env, collecting()) as run:
         (waiting,) = (await reaches(run, "waiting")).waiting
         assert waiting.step == "Paid" and waiting.until is not None
+        assert waiting.leads_to == {"event": "count", "timeout": "overdue"}
         with pytest.raises(NotCounted, match="cents"):
             await run.send_event("Paid", {"cents": "all"}, by="bank")
         with pytest.raises(NotCounted, match="no event Shipped; it has Paid"):
