@@ -110,7 +110,7 @@ def _json(value: Any, indent: int | None = None) -> str:
 def _field(root: Schema, name: str, part: Schema, held: list[Any], required: bool = False) -> Field:
     branches = _branches(root, part)
     types, value = {str(each.get("type")) for each in branches}, held[0] if held else None
-    fixed = {"boolean": [True, False], "null": [None]}
+    fixed: dict[str, list[Any]] = {"boolean": [True, False], "null": [None]}
     options = [each.get("enum") or fixed.get(str(each.get("type"))) for each in branches]
     choices: dict[str, str] = {}
     kind: Literal["text", "json", "choice"]

@@ -102,7 +102,7 @@ def link(request: Request, *parts: str, **query: Any) -> str:
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    shared = {
+    shared: dict[str, Any] = {
         "url": lambda *parts, **query: link(request, *parts, **query),
         "person": getattr(request.state, "person", None),
         "csrf": getattr(request.state, "csrf", ""),

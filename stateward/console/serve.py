@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import errno
-import os
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -43,7 +42,7 @@ def listen(host: str, port: int | None) -> socket.socket:
             raise InvalidInput(f"the port must be from 0 to 65535, not {each}") from None
         except OSError as error:
             if error.errno != errno.EADDRINUSE:
-                cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such host"
+                cause = error.strerror
                 raise InvalidInput(f"the console cannot listen on {host}:{each}: {cause}") from None
     raise InvalidInput(f"port {each} is already in use; give the console another")
 

@@ -11,6 +11,7 @@ from typing import Literal
 
 import httpx
 from pydantic import BaseModel
+from temporalio.common import RetryPolicy
 
 from stateward import (
     Agent,
@@ -74,7 +75,9 @@ def script(request):
 
 
 def make_app(bank, model=None):
-    @effect(target="order_id", approval=Approval(role="finance"))
+    quickly = RetryPolicy(initial_interval=timedelta(milliseconds=10), maximum_attempts=2)
+
+    @effect(target="order_id", approval=Approval(role="finance"), retry_policy=quickly)
     async def refund(order_id: str, amount: Decimal, note: str = "") -> Receipt:
         """Refund a delivered order to the card that paid for it."""
         return bank.pay(order_id, amount)

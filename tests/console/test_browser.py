@@ -71,7 +71,7 @@ async def test_the_dev_link_signs_in_with_every_role_and_leaves_no_token_in_the_
 ):
     async with (
         office.worker(),
-        serve_console(office.env.settings, port=0, options=options()) as link,
+        serve_console(client=office.env.client, port=0, options=options()) as link,
     ):
         run, _ = await office.ask()
         page = await visit(name=None)
