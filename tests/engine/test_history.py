@@ -98,7 +98,8 @@ async def test_every_activity_and_timer_has_a_summary(env, bank):
 
     activities, timers = summaries("activity_task_scheduled"), summaries("timer_started")
     assert all([*activities, *timers])
-    assert {"ask the model of support", "refund", "check the decision signal"} <= set(activities)
+    assert {"support: turn 2", "refund: if approved, recheck and send"} <= set(activities)
+    assert "check the decision signal" in activities
     assert request.id in timers[0]
     assert summaries("workflow_execution_started") == ["support, for sam"]
 
