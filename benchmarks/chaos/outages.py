@@ -36,6 +36,9 @@ async def killable_server(settings: Settings) -> AsyncIterator[tuple[str, Outage
             starting = embedded_server(settings, ui=False, usual_ports=False)
             return await stack.enter_async_context(starting)
 
+        server = await start()
+        address = server.address
+
         async def outage(seconds: float) -> None:
             nonlocal server
             os.kill(server.pid, signal.SIGKILL)
@@ -45,8 +48,6 @@ async def killable_server(settings: Settings) -> AsyncIterator[tuple[str, Outage
             if server.address != address:
                 raise StatewardError(f"Another program took {address} while the server was down.")
 
-        server = await start()
-        address = server.address
         yield address, outage
 
 

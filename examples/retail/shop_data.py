@@ -108,7 +108,10 @@ def _parse(adapter: TypeAdapter[_T], text: str, where: str) -> _T:
     try:
         return adapter.validate_json(text)
     except ValidationError as error:
-        raise DataError(f"{where}: {first_fault(error)}") from None
+        fault = first_fault(error)
+        if "\n" not in text:  # `where` has the line's number in the file
+            fault = fault.replace(" at line 1 column ", " at column ")
+        raise DataError(f"{where}: {fault}") from None
 
 
 def first_fault(error: ValidationError) -> str:

@@ -223,7 +223,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("content", "error"),
     [
-        (f"{TASK}\n\n{{".encode(), "line 3: Invalid JSON"),
+        (f"{TASK}\n\n{{".encode(), "line 3: Invalid JSON: [a-zA-Z ]+ at column 1"),
         (b'{"id": "a", "changed": {}}', "line 1: actions: Field required"),
         (f"{TASK}\n{TASK}".encode(), "line 2: the id .* is used twice"),
         (TASK.encode("utf-16"), "not UTF-8"),
