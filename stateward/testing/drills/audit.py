@@ -57,10 +57,11 @@ def audit(stage: Stage, clean: Trial, trial: Trial) -> Finding | None:
     if trial.counted > clean.counted or (ours == theirs and trial.counted < clean.counted):
         observed = f"the service counted {plural(trial.counted, 'write')}, not {clean.counted}"
         resent = [r for r in trial.facts.made if len(r.body["tries"]) > 1]
+        if trial.counted < clean.counted and stage.services.hooks.reset is None:
+            return Finding("not reached", observed, RESET)
         if trial.counted < clean.counted:
-            return Finding(
-                "failed" if stage.services.hooks.reset else "not reached", observed, RESET
-            )
+            fix = "A body must not return a receipt for a write that the service did not make."
+            return Finding("failed", observed, fix)
         if resent and stage.effect(resent[0].effect).dedupe_window is not None:
             return Finding("failed", observed, _no_dedupe(resent[0].effect))
         fix = "Something writes outside an effect's body, such as a @tool or a hook. Move it in."

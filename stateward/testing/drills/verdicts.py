@@ -77,6 +77,9 @@ def judge(stage: Stage, clean: Trial, trial: Trial, fault: Fault) -> Finding:
     if not (strikes := trial.events("fault")):
         return not_reached(stage, clean, trial)
     hearing = Hearing(stage, clean, trial, fault, strikes[0].at)
+    if fault.drill == "readback_mismatch":
+        # The drill itself dropped the write, so a short count is no news.
+        return _readback(hearing)
     return audit(stage, clean, trial) or _JUDGES.get(fault.drill, _exactly_once)(hearing)
 
 
@@ -210,7 +213,6 @@ _JUDGES: dict[str, Callable[[Hearing], Finding]] = {
     "approval_unanswered": _stale_approval,
     "approval_lapsed": _stale_approval,
     "source_changed": _stale_approval,
-    "readback_mismatch": _readback,
     "retries_exhausted": _handed_over,
     "started_twice": _started_twice,
 }
