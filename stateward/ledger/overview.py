@@ -112,16 +112,20 @@ def inbox(
     """First what is escalated or in its last hour, then the rest; each by deadline."""
     row = RequestRow
     urgent = or_(row.deadline < tx.now + URGENT_SECONDS, row.escalates_at <= tx.now)
-    key = (case((urgent, 0), else_=1), row.deadline, row.id)
+    group, key = case((urgent, 0), else_=1), (row.deadline, row.id)
+    first = tx.connection.scalar(select(group).where(row.id == after)) if after else 0
     found: list[Request] = []
-    size = limit + 1
-    while len(found) <= limit:
-        query = select(row).where(row.status == "open", _past(tx, key, after), *where)
-        rows = tx.query(row, query.order_by(*key).limit(size))
-        found += filter(keep, views.with_people(tx, rows))
-        if len(rows) < size:
-            break
-        after, size = rows[-1].id, min(size * 4, _BATCH)
+    # One group at a time follows the index and stops early; one sort would read every request.
+    for number in range(first or 0, 2):
+        size = limit + 1
+        while len(found) <= limit:
+            query = select(row).where(row.status == "open", group == number, *where)
+            rows = tx.query(row, query.where(_past(tx, key, after)).order_by(*key).limit(size))
+            found += filter(keep, views.with_people(tx, rows))
+            if len(rows) < size:
+                break
+            after, size = rows[-1].id, min(size * 2, _BATCH)
+        after = None
     return _page(found, limit)
 
 
