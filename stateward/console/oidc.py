@@ -11,16 +11,15 @@ from pydantic import ValidationError
 from stateward.console.people import Person
 from stateward.console.settings import ConsoleSettings
 from stateward.console.tokens import NotSignedIn
-from stateward.core.errors import InvalidInput, Unreachable
+from stateward.core.errors import Unreachable
 from stateward.core.text import describe_error, line
 
 
 class Provider:
     def __init__(self, options: ConsoleSettings) -> None:
-        try:
-            from authlib.integrations.starlette_client import OAuth
-        except ImportError:
-            raise InvalidInput("OpenID Connect needs: pip install 'stateward[oidc]'") from None
+        # Slow to load, and most consoles have no provider.
+        from authlib.integrations.starlette_client import OAuth
+
         secret = options.oidc_client_secret
         self._options, self._callback = options, f"{options.url}/sign-in/callback"
         self._client: Any = OAuth().register(
