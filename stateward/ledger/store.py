@@ -66,6 +66,8 @@ def _engine(url: URL) -> Engine:
     def durable(connection: Any, _: Any) -> None:
         connection.execute("PRAGMA journal_mode=WAL")
         connection.execute("PRAGMA synchronous=FULL")
+        # Each commit of any process empties a connection's page cache; mapped pages stay shared.
+        connection.execute("PRAGMA mmap_size=1073741824")
 
     return engine
 
