@@ -1,6 +1,8 @@
 """The chaos benchmark's audit catches each planted violation, and passes a clean log."""
 
+import asyncio
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 
 import httpx
@@ -8,7 +10,10 @@ import pytest
 
 from benchmarks.chaos.audit import Decision, Kill, Story, audit, missed
 from benchmarks.chaos.bank import Bank, Transfer
+from benchmarks.chaos.outages import breakable_ledger
 from benchmarks.chaos.plan import SETTLE_SECONDS, Plan, long_freezes, plans
+from stateward.ledger.store import ledger_url
+from stateward.testing.environment import isolated_settings
 
 PLAN = Plan(id="o", amount=5, safeguard="lookup", body="sync")
 YES = Decision(verdict="approve", amount=5, sent=1, answered=2, counted=True)
@@ -132,3 +137,29 @@ def test_any_seed_plans_enough_kills_and_keeps_long_freezes_apart(seed):
     assert faults["kill_after_commit"] >= 30
     longest, shortest = max(p.seconds for p in planned), min(p.seconds for p in long_freezes("p"))
     assert longest < SETTLE_SECONDS < shortest
+
+
+async def test_an_outage_cuts_a_database_servers_connections_until_it_is_over(tmp_path):
+    async def greet(reader, writer):
+        with closing(writer):
+            writer.write(b"!")
+            await reader.read()
+
+    async def greeting(port):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        with closing(writer):
+            return await reader.read(1)
+
+    with closing(await asyncio.start_server(greet, "127.0.0.1", 0)) as database:
+        url = f"postgresql://127.0.0.1:{database.sockets[0].getsockname()[1]}/ledger"
+        direct = isolated_settings(tmp_path, database_url=url)
+        async with breakable_ledger(direct) as (settings, outage):
+            port = ledger_url(settings).port
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            assert await reader.read(1) == b"!"
+            down = asyncio.create_task(outage(3600))
+            with closing(writer):
+                assert (await reader.read(1), await greeting(port)) == (b"", b"")
+            down.cancel()
+            await asyncio.wait([down])
+            assert await greeting(port) == b"!"
