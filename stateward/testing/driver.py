@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from stateward.client.handles import Letter, PendingRequest
+from stateward.client.inbox import Letter, PendingRequest
 from stateward.core.records import ENDED
 from stateward.ledger import steps
 from stateward.ledger.schema import LetterRow, RequestRow, RunRow, SignalRow, StepRow

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from datetime import timedelta
 
-from stateward.client.handles import Letter, PendingRequest
+from stateward.client.inbox import Letter, PendingRequest
 from stateward.core.effects import Effect
 from stateward.core.errors import NotCounted
 from stateward.core.table import Table

@@ -13,7 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from stateward.client.handles import Letter, PendingRequest
+from stateward.client.inbox import Letter, PendingRequest
 from stateward.core.app import App
 from stateward.core.effects import Effect
 from stateward.core.errors import NotCounted, StatewardError
