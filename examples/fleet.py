@@ -48,7 +48,7 @@ diagnosis = Machine("diagnosis", data=Anomaly)
 @diagnosis.state(initial=True, to=["diagnosed"], tools=memory.tools, sees=["device", "symptom"])
 async def diagnosing(run: Run[Anomaly]) -> Next:
     cases = await run.call(memory.recall, query=run.data.symptom, limit=1)
-    if cases and cases[0].score >= 0.6:
+    if cases and (cases[0].score or 0) >= 0.6:
         run.data.cause, run.data.by = await run.ask(clerk, cases[0].text), clerk.name
     else:
         run.data.cause, run.data.by = await run.ask(expert, "What is wrong?"), expert.name

@@ -48,7 +48,8 @@ class Turn:
 
 
 def record(job: Job, tx: RunTx, ask: StepRow, turn: Turn, result: Reply | ModelFault) -> Progress:
-    if ask.status != "pending" or transcript.length(tx, turn.thread.id) != turn.end:
+    current = ask.status == "pending" and ask.memo.get("turn", 0) == turn.number - 1
+    if not current or transcript.length(tx, turn.thread.id) != turn.end:
         return AGAIN
     about: dict[str, Any] = {"place": f"{ask.place}/{turn.number}", "owner": model_name(turn.model)}
     if turn.stream is not None:

@@ -44,6 +44,9 @@ async def take_turn(job: Job) -> Progress:
 
     thread, rows, allowances = await job.runtime.ledger.read(read)
     number = memo.get("turn", 0)
+    if any((row.run, row.place) == (ask.run, f"{ask.place}/{number + 1}") for row in rows):
+        # An overlapping attempt recorded the next turn after this one had read its step.
+        return AGAIN
     calls = [
         row for row in rows if row.run == ask.run and row.place.startswith(f"{ask.place}/{number}.")
     ]

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal
 
-from stateward.core.agent import Agent, Talk
 from stateward.core.app import App
 from stateward.core.diagram import Edge, edges_of, mermaid, reach
 from stateward.core.effects import Effect
@@ -57,7 +56,7 @@ def check(app: App) -> list[Checked]:
     results = []
     for member in app.members:
         table = app._tables[member.name]
-        data = Talk if isinstance(member, Agent) else member._data
+        data = table.data
         fields = [
             DataField(
                 name=name, type=inspect.formatannotation(f.annotation), required=f.is_required()

@@ -50,7 +50,7 @@ class Parameters:
                 annotation, default = Annotated[annotation, default], parameter.empty
             # Aliases, because `json`, `copy` or `_id` cannot name the field of a Pydantic model.
             field = Field(alias=name, validate_default=default is not None)
-            typed = Annotated[annotation, field]
+            typed: Any = Annotated[annotation, field]
             fields[f"argument{len(fields)}"] = (
                 typed if default is parameter.empty else (typed, default)
             )

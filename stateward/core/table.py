@@ -22,7 +22,7 @@ class Table:
             raise DeclarationError(f"{machine.name} has no state with initial=True")
         self.name, self.version, self.initial = machine.name, machine.version, machine._initial
         self.codec, self.load, self.agent = machine._codec, machine._load, agent
-        self.budget = machine._budget
+        self.data, self.budget = machine._data, machine._budget
         self.migrations = sorted(machine._migrations)
         self.states = dict(machine._declared)
         self.states.setdefault("failed", State(name="failed", ending="failed"))
