@@ -77,7 +77,7 @@ WRONG = {
     "output .* has no JSON form": lambda: agent(output=socket.socket),
     "at least one": App,
     "two members named": lambda: App(agent(), agent()),
-    "takes agents and machines": lambda: App([agent()]),
+    "takes agents, machines and effects": lambda: App([agent()]),
     "deps must be a function": lambda: App(agent(), deps={}),
     r"App\(agent\)": lambda: Plugin(agent()),
 }

@@ -22,7 +22,10 @@ PARTS = ["", "a", "b", "ab", 'a","b', "a/b"]
 
 
 def test_keys_are_the_same_in_every_release():
-    keys = [key_of(each.slot("ticket-77", "1.0", "1042"), 0) for each in (BY_RUN, BY_APP, BY_CALL)]
+    keys = [
+        key_of(each.slot("ticket-77", "ticket-77", "1.0", "1042"), 0)
+        for each in (BY_RUN, BY_APP, BY_CALL)
+    ]
     assert keys == [
         "a0dfce005a27538155f0bb377898d14a",
         "4e3e67419940a633467489b99a4f4b81",
@@ -35,14 +38,16 @@ def test_a_key_depends_on_exactly_what_its_scope_names():
     scopes = {BY_RUN: (0, 2), BY_APP: (2,), BY_CALL: (0, 1)}
     slots = set()
     for refund, named in scopes.items():
-        pairs = {(refund.slot(*each), *(each[index] for index in named)) for each in triples}
+        pairs = {
+            (refund.slot(each[0], *each), *(each[index] for index in named)) for each in triples
+        }
         assert len(pairs) == len(PARTS) ** len(named)
         slots |= {pair[0] for pair in pairs}
     assert len(slots) == 2 * len(PARTS) ** 2 + len(PARTS)
 
 
 def test_another_effect_or_generation_has_another_key():
-    slots = [each.slot("run", "place", "1") for each in (BY_RUN, declared(name="credit"))]
+    slots = [each.slot("run", "run", "place", "1") for each in (BY_RUN, declared(name="credit"))]
     assert len({key_of(slot, generation) for slot in slots for generation in range(3)}) == 6
 
 
