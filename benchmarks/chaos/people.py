@@ -16,7 +16,7 @@ from benchmarks.chaos.audit import Decision, Story
 from benchmarks.chaos.bank import Bank
 from benchmarks.chaos.plan import SETTLE_SECONDS, TIMEOUT_SECONDS
 from stateward import Client, NotCounted, RunEnded, Settings, Unreachable, signed_decision
-from stateward.client.handles import Letter, PendingRequest
+from stateward.client.inbox import Letter, PendingRequest
 from stateward.core.records import ENDED, Delivery
 
 T = TypeVar("T")

@@ -39,7 +39,6 @@ from stateward.ledger.schema import (
 from stateward.ledger.tx import RunTx, Tx
 from stateward.signals.payloads import Control, Message
 
-__all__ = ["Letter", "PendingRequest", "RunHandle"]
 T = TypeVar("T")
 Timeout = timedelta | float | None
 
