@@ -1,0 +1,1 @@
+"""Stateward beside its peers, in one run. docs/benchmarks.md gives each method."""
