@@ -21,9 +21,11 @@ class Settings(BaseSettings):
     task_queue: str = Field(default="stateward", pattern=r"^[\w.:-]{1,200}$")
     signing_key: Path | None = None
     public_keys: Path | None = None
+    encryption_keys: Path | None = None
     accept_unsigned: bool = False
-    history_events: int = Field(default=2000, ge=1, le=20_000)
+    history_events: int = Field(default=1000, ge=1, le=20_000)
     drain_seconds: float = Field(default=30, ge=0, le=3600)
+    retention_days: float | None = Field(default=None, gt=0, le=36500)
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

@@ -12,7 +12,7 @@ from benchmarks.chaos.audit import Decision, Kill, Story, audit, missed
 from benchmarks.chaos.bank import Bank, Transfer
 from benchmarks.chaos.outages import breakable_ledger
 from benchmarks.chaos.plan import SETTLE_SECONDS, Plan, long_freezes, plans
-from stateward.ledger.store import ledger_url
+from stateward.ledger.databases import ledger_url
 from stateward.testing.environment import isolated_settings
 
 PLAN = Plan(id="o", amount=5, safeguard="lookup", body="sync")

@@ -20,7 +20,7 @@ from contextlib import (
 from pydantic import SecretStr
 
 from stateward import InvalidInput, Settings, StatewardError
-from stateward.ledger.store import ledger_url
+from stateward.ledger.databases import ledger_url
 from stateward.workers.embedded import EmbeddedServer, embedded_server
 
 Outage = Callable[[float], Awaitable[None]]

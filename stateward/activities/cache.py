@@ -32,9 +32,7 @@ async def find(job: Job, tool: Tool[..., Any], frozen: Any) -> CacheRow | None:
 def keep(tx: RunTx, job: Job, tool: Tool[..., Any], frozen: Any, value: Any) -> None:
     if tool.cache is not None:
         key = _key(job, tool, frozen)
-        tx.connection.execute(
-            delete(CacheRow).where((CacheRow.expires_at < tx.now) | (CacheRow.key == key))
-        )
-        tx.add(
+        tx.connection.execute(delete(CacheRow).where(CacheRow.expires_at < tx.now))
+        tx.put(
             CacheRow(key=key, run=tx.run.id, at=tx.now, expires_at=tx.now + tool.cache, value=value)
         )

@@ -18,18 +18,12 @@ from stateward.signals.payloads import Start
 async def open_run(runtime: Runtime, raw: Any) -> Progress | None:
     """None once the run is in the ledger; otherwise the failure that the workflow ends with."""
     info = activity.info()
+    name = info.workflow_type or ""
     try:
         run = check_label("the run id", info.workflow_id)
         start = _read(runtime, run, raw)
         await runtime.ledger.write(
-            lambda tx: runs.create(
-                tx,
-                run,
-                info.workflow_type or "",
-                start,
-                task_queue=info.task_queue,
-                epoch=runtime.ledger.epoch,
-            )
+            lambda tx: runs.create(tx, run, name, start, task_queue=info.task_queue)
         )
     except (InvalidInput, Conflict) as error:
         return Progress(outcome={"status": "failed", "error": str(error)})

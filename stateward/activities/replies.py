@@ -116,7 +116,7 @@ def move_window(tx: RunTx, seen: ThreadRow, sight: Sight, summary: str | None) -
             sight.cut,
             summary and window.head(summary, sight.summary_tokens),
         )
-        transcript.save(tx, thread)
+        tx.put(thread)
     return AGAIN
 
 
@@ -176,7 +176,7 @@ def _after_fault(job: Job, tx: RunTx, ask: StepRow, turn: Turn, fault: ModelFaul
     if fault.cause == "context_length" and (cap := _smaller_context(turn)):
         thread = transcript.header(tx, turn.thread.id)
         thread.cap = cap
-        transcript.save(tx, thread)
+        tx.put(thread)
         return AGAIN
     seconds, asked = turn.agent.attempts.wait_after(failures), fault.retry_after or 0
     steps.remember(tx, ask, failures=failures, hint=fault.cause)

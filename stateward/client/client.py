@@ -115,14 +115,7 @@ class Client:
                 if known
                 else route(tx, link.settings, name, start.input, conversation)
             )
-            row = runs.create(
-                tx,
-                run,
-                name,
-                start,
-                task_queue=queue,
-                epoch=link.ledger.epoch,
-            )
+            row = runs.create(tx, run, name, start, task_queue=queue)
             return row, views.polling(tx, queue)
 
         async with link.temporal():

@@ -24,9 +24,9 @@ from stateward.core.records import (
     Request,
     Said,
 )
-from stateward.core.text import check_label, same_person
+from stateward.core.text import check_label
 from stateward.core.values import bounded
-from stateward.ledger import family, reports, views
+from stateward.ledger import family, reports, sessions, views
 from stateward.ledger.schema import (
     CheckpointRow,
     EntryRow,
@@ -191,9 +191,7 @@ class RunHandle:
                 memo = below.run.memo
                 memo |= {"detached": True, "budgets": []} if "detached" not in memo else {}
                 memo.pop("paused", None)
-                memo["requesters"] += (
-                    [] if any(same_person(by, p) for p in memo["requesters"]) else [by]
-                )
+                sessions.add_requester(below.run, by)
             return row
 
         async with self._link.temporal() as temporal:

@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from sqlalchemy import Connection, column, inspect, select, table
+from sqlalchemy import Connection, MetaData, column, inspect, select, table
 
 from stateward.core.errors import InvalidInput
 
 VERSION_TABLE = "stateward_version"
 _FOLDER = Path(__file__).with_name("migrations")
+
+
+def create(connection: Connection, tables: MetaData) -> None:
+    """For migrations. MySQL commits each table and index by itself, so a rerun adds the rest."""
+    for each in tables.sorted_tables:
+        each.create(connection, checkfirst=True)
+        for index in each.indexes:
+            index.create(connection, checkfirst=True)
 
 
 def migrate(connection: Connection, *, upgrade: bool) -> bool:

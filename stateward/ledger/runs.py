@@ -10,7 +10,7 @@ from stateward.core.records import ENDED
 from stateward.core.text import clip
 from stateward.core.values import digest
 from stateward.ledger import budgets, letters, sessions, steps
-from stateward.ledger.schema import CheckpointRow, RunRow
+from stateward.ledger.schema import CheckpointRow, MetaRow, RunRow
 from stateward.ledger.tx import RunTx, Tx
 
 _OF_ONE_VISIT = (
@@ -24,7 +24,7 @@ _OF_ONE_VISIT = (
 )
 
 
-def create(tx: Tx, run: str, workflow: str, start: Any, *, task_queue: str, epoch: int) -> RunRow:
+def create(tx: Tx, run: str, workflow: str, start: Any, *, task_queue: str) -> RunRow:
     """Record a `Start`, or return the run that the same start made before."""
     input, by, tenant = start.input, start.by, start.tenant
     input_digest = digest([workflow, input, tenant, start.conversation, start.session, start.scope])
@@ -40,7 +40,7 @@ def create(tx: Tx, run: str, workflow: str, start: Any, *, task_queue: str, epoc
             requester=by,
             tenant=tenant,
             input_digest=input_digest,
-            epoch=epoch,
+            epoch=int(tx.one(MetaRow, name="epoch").value),
             created_at=tx.now,
             updated_at=tx.now,
             memo={"requesters": [by], "roles": start.roles, "conversation": start.conversation},

@@ -6,54 +6,24 @@ which takes any text; the other columns hold only ids and names that have been c
 
 from __future__ import annotations
 
-import json
-import zlib
 from typing import Any, ClassVar
 
-from sqlalchemy import (
-    BigInteger,
-    Dialect,
-    Double,
-    Index,
-    Integer,
-    LargeBinary,
-    String,
-    TypeDecorator,
-)
+from sqlalchemy import BigInteger, Double, Index
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_column
 
-
-class Content(TypeDecorator[Any]):
-    """JSON, compressed when that pays. The first byte says which."""
-
-    impl = LargeBinary(2**32 - 1)
-    cache_ok = True
-
-    def process_bind_param(self, value: Any, dialect: Dialect) -> bytes | None:
-        if value is None:
-            return None
-        raw = json.dumps(value, separators=(",", ":")).encode()
-        return b"j" + raw if len(raw) < 512 else b"z" + zlib.compress(raw, 1)
-
-    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
-        if value is None:
-            return None
-        return json.loads(value[1:] if value[:1] == b"j" else zlib.decompress(value[1:]))
+from stateward.ledger.columns import NAME, SERIAL, Content
 
 
-def _key(length: int = 200, **options: Any) -> Any:
-    return mapped_column(String(length), primary_key=True, **options)
-
-
-_SERIAL = BigInteger().with_variant(Integer(), "sqlite")
+def _key() -> Any:
+    return mapped_column(primary_key=True)
 
 
 class Row(MappedAsDataclass, DeclarativeBase, kw_only=True, eq=False, repr=False):
-    type_annotation_map: ClassVar[Any] = {str: String(200), float: Double(), Any: Content()}
+    type_annotation_map: ClassVar[Any] = {str: NAME, float: Double(), Any: Content()}
 
 
 class MetaRow(Row, kw_only=True, eq=False, repr=False):
-    """The ledger's `id` and `epoch`."""
+    """The ledger's `id` and `epoch`, and what `store` and `restore` note about it as a whole."""
 
     __tablename__ = "stateward_meta"
     name: Mapped[str] = _key()
@@ -85,6 +55,7 @@ class RunRow(Row, kw_only=True, eq=False, repr=False):
         Index("stateward_runs_by_status", "status", "created_at"),
         Index("stateward_runs_by_age", "created_at"),
         Index("stateward_runs_by_parent", "parent"),
+        Index("stateward_runs_by_end", "erased_at", "ended_at"),
     )
     id: Mapped[str] = _key()
     workflow: Mapped[str]
@@ -93,7 +64,7 @@ class RunRow(Row, kw_only=True, eq=False, repr=False):
     tenant: Mapped[str | None] = mapped_column(default=None)
     parent: Mapped[str | None] = mapped_column(default=None)
     input_digest: Mapped[str]
-    epoch: Mapped[int]
+    epoch: Mapped[int] = mapped_column(BigInteger)
     status: Mapped[str] = mapped_column(default="queued")
     state: Mapped[str] = mapped_column(default="")
     visit: Mapped[int] = mapped_column(default=0)
@@ -101,6 +72,8 @@ class RunRow(Row, kw_only=True, eq=False, repr=False):
     created_at: Mapped[float]
     updated_at: Mapped[float]
     ended_at: Mapped[float | None] = mapped_column(default=None)
+    restored_at: Mapped[float | None] = mapped_column(default=None)
+    erased_at: Mapped[float | None] = mapped_column(default=None)
     memo: Mapped[Any]
 
 
@@ -122,7 +95,7 @@ class StepRow(Row, kw_only=True, eq=False, repr=False):
     __table_args__ = (
         Index("stateward_steps_by_parent", "run", "visit", "parent"),
         Index("stateward_steps_by_status", "run", "status"),
-        Index("stateward_steps_by_thread", "thread", "position"),
+        Index("stateward_steps_by_thread", "thread", "position", unique=True),
     )
     run: Mapped[str] = _key()
     place: Mapped[str] = _key()
@@ -244,7 +217,7 @@ class EntryRow(Row, kw_only=True, eq=False, repr=False):
 
     __tablename__ = "stateward_journal"
     __table_args__ = (Index("stateward_journal_by_run", "run", "seq", unique=True),)
-    id: Mapped[int] = mapped_column(_SERIAL, primary_key=True, default=None)
+    id: Mapped[int] = mapped_column(SERIAL, primary_key=True, default=None)
     run: Mapped[str]
     seq: Mapped[int]
     at: Mapped[float]
@@ -324,7 +297,10 @@ class ChunkRow(Row, kw_only=True, eq=False, repr=False):
 
 class CacheRow(Row, kw_only=True, eq=False, repr=False):
     __tablename__ = "stateward_cache"
-    __table_args__ = (Index("stateward_cache_by_expiry", "expires_at"),)
+    __table_args__ = (
+        Index("stateward_cache_by_expiry", "expires_at"),
+        Index("stateward_cache_by_run", "run"),
+    )
     key: Mapped[str] = _key()
     run: Mapped[str]
     at: Mapped[float]

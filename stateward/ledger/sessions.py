@@ -21,9 +21,10 @@ def enter(tx: Tx, name: str, tenant: str | None, ttl: float) -> dict[str, Any]:
     id = session_id(name, tenant)
     row = next(iter(tx.all(SessionRow, "lock", id=id)), None)
     if row is None or row.expires_at <= tx.now:
-        tx.delete(SessionRow, id=id)
+        # With no row to lock, `add` is what tells us that another start made one first.
+        store = tx.add if row is None else tx.put
         row = SessionRow(id=id, life=secrets.token_hex(16), expires_at=tx.now + ttl, requesters=[])
-        tx.add(row)
+        store(row)
     return {"id": id, "name": name, "life": row.life, "ttl": ttl}
 
 
@@ -31,9 +32,18 @@ def touch(tx: RunTx) -> None:
     """Lock the session and extend it. Whoever has spoken in it is a requester of this run too."""
     session, people = tx.run.memo["session"], tx.run.memo["requesters"]
     for row in tx.all(SessionRow, "lock", id=session["id"], life=session["life"]):
-        people += [each for each in row.requesters if not any(same_person(each, p) for p in people)]
+        for each in row.requesters:
+            add_requester(tx.run, each)
         if row.expires_at > tx.now:
             tx.set(row, requesters=people, expires_at=max(row.expires_at, tx.now + session["ttl"]))
+
+
+def add_requester(run: RunRow, by: str) -> bool:
+    """Whoever shapes what a run does cannot approve it. Returns whether they are new to it."""
+    new = not any(same_person(by, each) for each in run.memo["requesters"])
+    if new:
+        run.memo["requesters"].append(by)
+    return new
 
 
 def scope(run: RunRow) -> str:

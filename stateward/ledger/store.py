@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 import contextvars
 import logging
 import threading
@@ -11,14 +12,14 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock
-from sqlalchemy import URL, Engine, create_engine, event, exc, make_url
+from sqlalchemy import URL, exc
 
-from stateward.core.errors import InvalidInput, Unreachable
+from stateward.core.errors import InvalidInput, StatewardError, Unreachable
 from stateward.core.text import line
+from stateward.encryption import Cipher
+from stateward.ledger import columns, databases
 from stateward.ledger.migrate import migrate
 from stateward.ledger.schema import MetaRow
 from stateward.ledger.tx import RunTx, Tx
@@ -27,6 +28,8 @@ from stateward.settings import Settings
 T = TypeVar("T")
 # Not structlog, which loads Rich: clients import this module too.
 log = logging.getLogger("stateward")
+
+_RACES = 20
 
 
 class Clock:
@@ -38,94 +41,105 @@ class Clock:
         return time.time() + self.ahead
 
 
-def ledger_url(settings: Settings) -> URL:
-    if settings.database_url is None:
-        return URL.create("sqlite", database=str(settings.home / "ledger.db"))
-    try:
-        url = make_url(settings.database_url.get_secret_value().strip())
-    except (exc.ArgumentError, ValueError):
-        raise InvalidInput(
-            "STATEWARD_DATABASE_URL is not a URL such as sqlite:///ledger.db"
-        ) from None
-    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
-        raise InvalidInput("STATEWARD_DATABASE_URL must name a file: a ledger in memory is lost")
-    return url
-
-
-def _engine(url: URL) -> Engine:
-    try:
-        if url.get_backend_name() != "sqlite":
-            return create_engine(url, pool_size=8, isolation_level="READ COMMITTED")
-        engine = create_engine(url, pool_size=8, connect_args={"isolation_level": None})
-    except (exc.NoSuchModuleError, ImportError) as error:
-        raise InvalidInput(
-            f"STATEWARD_DATABASE_URL: no driver for {url.drivername}: {error}"
-        ) from None
-
-    @event.listens_for(engine, "connect")
-    def durable(connection: Any, _: Any) -> None:
-        connection.execute("PRAGMA journal_mode=WAL")
-        connection.execute("PRAGMA synchronous=FULL")
-        # Each commit of any process empties a connection's page cache; mapped pages stay shared.
-        connection.execute("PRAGMA mmap_size=1073741824")
-
-    return engine
-
-
 class Ledger:
     """A transaction is a function. It is run again after an outage, so it must be idempotent.
 
     Args:
         patience: Seconds to wait out an outage before `Unreachable`; None waits for ever.
+        url: Another ledger than that of the settings.
+
+    Attributes:
+        sealed: Why it may only be read: it is a backup, or has been copied elsewhere.
+        committed: Called with each run's transaction once that has committed.
     """
 
     def __init__(
-        self, settings: Settings, *, patience: float | None = 10, clock: Clock | None = None
+        self,
+        settings: Settings,
+        *,
+        patience: float | None = 10,
+        clock: Clock | None = None,
+        url: URL | None = None,
     ) -> None:
-        url = ledger_url(settings)
-        if settings.database_url is None:
+        if url is None and settings.database_url is None:
             settings.make_home()
-        self.clock, self._patience = clock or Clock(), patience
-        self._name = url.render_as_string(hide_password=True).partition("?")[0]
-        self._sqlite = url.get_backend_name() == "sqlite"
-        self.engine = _engine(url)
-        self._threads = ThreadPoolExecutor(8, thread_name_prefix="ledger")
+        url = url or databases.ledger_url(settings)
+        self.clock, self._patience, self.cipher = clock or Clock(), patience, Cipher.of(settings)
+        shown = url.set(drivername=url.get_backend_name(), query={})
+        self.name = shown.render_as_string(hide_password=True)
+        self.sealed: str | None = None
+        self.committed: Callable[[RunTx], None] | None = None
+        self._reader, self.engine = databases.engines(url)
+        if self.cipher is not None:
+            columns.ciphers[self._reader.dialect] = self.cipher
+            columns.ciphers[self.engine.dialect] = self.cipher
+        self._sqlite = url.drivername == "sqlite"
+        self._threads = ThreadPoolExecutor(databases.CONNECTIONS, thread_name_prefix="ledger")
         # SQLite makes a blocked writer sleep and poll; a lock hands over at once.
         self._writer: AbstractContextManager[Any] = (
             threading.Lock() if self._sqlite else nullcontext()
         )
-        if self._sqlite and not Path(str(url.database)).absolute().parent.is_dir():
-            raise Unreachable(f"the folder of the ledger {self._name} does not exist")
         try:
-            with FileLock(f"{url.database}.lock") if self._sqlite else nullcontext():
-                meta = self.transact(self._prepare, write=False)
-                if meta is None:
-                    meta = self.transact(lambda tx: self._prepare(tx, True), write=True)
-        except (exc.DBAPIError, OSError) as error:
+            # SQLite's first connections must take turns too, as they switch on its log.
+            meta = None if self._sqlite else self.transact(self._meta, write=False)
+            if meta is None:
+                with databases.alone(self.engine):
+                    meta = self.transact(self._meta, write=False)
+                    meta = meta or self.transact(self._prepare, write=True)
+        except (exc.DBAPIError, OSError, TypeError, StatewardError) as error:
             self.close()
-            raise self._unreachable(error) from None
-        assert meta is not None
-        self.id, self.epoch = meta["id"], int(meta["epoch"])
+            raise error if isinstance(error, StatewardError) else self._unreachable(error) from None
+        self.id, self.sealed = meta["id"], meta.get("sealed")
 
-    @staticmethod
-    def _prepare(tx: Tx, upgrade: bool = False) -> dict[str, str] | None:
-        if not migrate(tx.connection, upgrade=upgrade):
+    def _meta(self, tx: Tx) -> dict[str, str] | None:
+        """None if the ledger must first be made, upgraded, or marked as encrypted."""
+        if not migrate(tx.connection, upgrade=False):
             return None
-        if upgrade and not tx.all(MetaRow):
+        meta = {row.name: row.value for row in tx.all(MetaRow)}
+        if "key_check" in meta:
+            # Else a process with no keys, or with others, would add content that nobody can read.
+            if self.cipher is None:
+                raise InvalidInput(columns.NO_KEYS)
+            self.cipher.open(base64.b64decode(meta["key_check"]))
+        return meta if "id" in meta and (self.cipher is None or "key_check" in meta) else None
+
+    def _prepare(self, tx: Tx) -> dict[str, str]:
+        migrate(tx.connection, upgrade=True)
+        if not tx.get(MetaRow, name="id"):
             tx.add(MetaRow(name="id", value=uuid.uuid4().hex), MetaRow(name="epoch", value="1"))
-        return {row.name: row.value for row in tx.all(MetaRow)} or None
+        if not tx.get(MetaRow, name="key_check"):
+            self.note_key(tx)
+        meta = self._meta(tx)
+        assert meta is not None
+        return meta
+
+    def note_key(self, tx: Tx) -> None:
+        """From now on, only a process that has the current key can open the ledger."""
+        if self.cipher is not None:
+            tx.put(
+                MetaRow(name="key_check", value=base64.b64encode(self.cipher.seal(b"")).decode())
+            )
 
     def transact(self, work: Callable[[Any], T], *, write: bool, run: str | None = None) -> T:
         """One attempt, in the calling thread."""
-        with self._writer if write else nullcontext(), self.engine.begin() as connection:
-            if self._sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-            if run is None:
-                return work(Tx(connection, self.clock.now()))
-            tx = RunTx(connection, self.clock.now(), run)
-            result = work(tx)
-            tx.flush()
-            return result
+        if write and self.sealed:
+            raise InvalidInput(f"the ledger {self.name} can only be read: {self.sealed}")
+        engine = self.engine if write else self._reader
+        try:
+            with self._writer if write else nullcontext(), engine.begin() as connection:
+                if self._sqlite:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                if run is None:
+                    return work(Tx(connection, self.clock.now()))
+                tx = RunTx(connection, self.clock.now, run)
+                result = work(tx)
+                tx.flush()
+        except exc.StatementError as error:
+            raise error.orig if isinstance(error.orig, StatewardError) else error from None
+        if self.committed is not None:
+            for each in (tx, *tx.below):
+                self.committed(each)
+        return result
 
     async def read(self, work: Callable[[Tx], T]) -> T:
         return await self._patiently(lambda: self.transact(work, write=False))
@@ -147,9 +161,11 @@ class Ledger:
             except exc.IntegrityError:
                 # Another process added the same row first; the next pass will find it.
                 races += 1
-                if races > 5:
+                if races > _RACES:
                     raise
-            except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+            except exc.SQLAlchemyError as error:
+                if not databases.is_outage(error):
+                    raise
                 if self._patience is not None and time.monotonic() - began > self._patience:
                     raise self._unreachable(error) from None
                 if self._patience is None:
@@ -158,9 +174,10 @@ class Ledger:
                 pause = min(pause * 2, 2)
 
     def _unreachable(self, error: Exception) -> Unreachable:
-        cause = line(str(getattr(error, "orig", error)))
-        return Unreachable(f"cannot use the ledger {self._name}: {cause}")
+        cause = line(str(getattr(error, "orig", error)), 300)
+        return Unreachable(f"cannot use the ledger {self.name}: {cause}")
 
     def close(self) -> None:
         self._threads.shutdown()
+        self._reader.dispose()
         self.engine.dispose()

@@ -37,11 +37,6 @@ def header(tx: Tx, thread: str) -> ThreadRow:
     return tx.get(ThreadRow, id=thread) or ThreadRow(id=thread)
 
 
-def save(tx: Tx, thread: ThreadRow) -> None:
-    tx.delete(ThreadRow, id=thread.id)
-    tx.add(thread)
-
-
 def rows(tx: Tx, thread: ThreadRow, start: int = 0, end: int = _END) -> list[Any]:
     inherited = []
     if thread.base is not None and start < thread.base_end:

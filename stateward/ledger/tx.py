@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ from stateward.core import limits
 from stateward.core.errors import NotFound
 from stateward.core.records import RECORDS
 from stateward.core.text import clip, line
-from stateward.ledger.schema import EntryRow, Row, RunRow
+from stateward.ledger.schema import EffectRow, EntryRow, Row, RunRow
 
 R = TypeVar("R", bound=Row)
 
@@ -71,6 +71,15 @@ class Tx:
         for name, value in changes.items():
             setattr(row, name, value)
 
+    def put(self, row: Row) -> None:
+        """Add the row, or replace the one with its key. Others never find that key missing."""
+        names, keys = _columns(type(row))
+        values = {name: getattr(row, name) for name in names}
+        where = _bound({name: values.pop(name) for name in keys})
+        statement = _statement("update", type(row), keys)
+        if not self.connection.execute(statement, where | values).rowcount:
+            self.add(row)
+
     def delete(self, row: type[Row], **where: Any) -> None:
         self.connection.execute(_statement("delete", row, tuple(where)), _bound(where))
 
@@ -78,14 +87,20 @@ class Tx:
 class RunTx(Tx):
     """Change `run` freely: it is written, with the journal's new entries, on commit."""
 
-    def __init__(self, connection: Connection, now: float, run: str) -> None:
-        super().__init__(connection, now)
+    def __init__(self, connection: Connection, clock: Callable[[], float], run: str) -> None:
+        super().__init__(connection, 0)
         found = self.all(RunRow, "lock", id=run)
+        self.now = clock()  # only now: the lock may have been a long time coming
         if not found:
             raise NotFound(f"there is no run '{line(run)}' in this ledger")
         self.run = found[0]
         self.entries: list[dict[str, Any]] = []
+        self.below: list[RunTx] = []
         self._status = self.run.status
+
+    def all(self, row: type[R], _verb: str = "select", **where: Any) -> list[R]:
+        # Two runs can share a key's record, so the run's own lock does not guard it.
+        return super().all(row, "lock" if row is EffectRow else _verb, **where)
 
     def next(self) -> int:
         self.run.seq += 1
@@ -125,9 +140,10 @@ class RunTx(Tx):
     @contextmanager
     def also(self, run: str) -> Iterator[RunTx]:
         """A run below this one, in the same commit. Locks are only ever taken downward."""
-        below = RunTx(self.connection, self.now, run)
+        below = RunTx(self.connection, lambda: self.now, run)
         yield below
         below.flush()
+        self.below += [below, *below.below]
 
     def flush(self) -> None:
         run = self.run

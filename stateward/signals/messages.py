@@ -7,8 +7,8 @@ from typing import Any
 from stateward.core.codec import Unfit
 from stateward.core.records import ENDED
 from stateward.core.table import Table
-from stateward.core.text import same_person
 from stateward.ledger.schema import SignalRow, StepRow
+from stateward.ledger.sessions import add_requester
 from stateward.ledger.tx import RunTx
 from stateward.signals.payloads import Barred, Message
 
@@ -35,26 +35,18 @@ def accept(tx: RunTx, message: Message, table: Table | None) -> dict[str, Any] |
             unread["value"] = table.events[message.event].freeze(message.value)
         except Unfit as error:
             raise Barred("invalid", f"that is not a {message.event}: {error}") from None
-        _add_requester(tx, message.by)
+        add_requester(run, message.by)
         return unread
     if not table.agent:
         raise Barred("invalid", f"{run.workflow} is a machine: it takes events, not messages")
     if not isinstance(message.value, str) or not message.value.strip():
         raise Barred("invalid", "a message must be non-empty text")
-    if _add_requester(tx, message.by):
+    if add_requester(run, message.by):
         # Whoever can steer the agent lends it no role that they lack themselves.
         run.memo["roles"] = [role for role in run.memo["roles"] if role in message.roles]
     if message.steer:
         run.memo["steer"] = True
     return unread
-
-
-def _add_requester(tx: RunTx, by: str) -> bool:
-    """Whoever shapes what a run does cannot approve it. Returns whether they are new to it."""
-    new = not any(same_person(by, each) for each in tx.run.memo["requesters"])
-    if new:
-        tx.run.memo["requesters"].append(by)
-    return new
 
 
 def listeners(tx: RunTx) -> list[str]:

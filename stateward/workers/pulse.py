@@ -28,8 +28,7 @@ async def pulse(runtime: Runtime, task_queue: str) -> AsyncIterator[None]:
     ledger, stop, polling = runtime.ledger, threading.Event(), True
 
     def beat(tx: Tx) -> None:
-        tx.delete(WorkerRow, id=runtime.worker)
-        tx.add(
+        tx.put(
             WorkerRow(
                 id=runtime.worker, task_queue=task_queue, polling=polling, seen_at=time.time()
             )
@@ -39,9 +38,8 @@ async def pulse(runtime: Runtime, task_queue: str) -> AsyncIterator[None]:
         tx.connection.execute(
             delete(WorkerRow).where(WorkerRow.seen_at < time.time() - _FORGET_SECONDS)
         )
-        for name, table in runtime.app._tables.items():
-            tx.delete(DefinitionRow, name=name)
-            tx.add(DefinitionRow(name=name, task_queue=task_queue, body=table.describe()))
+        for name, table in sorted(runtime.app._tables.items()):
+            tx.put(DefinitionRow(name=name, task_queue=task_queue, body=table.describe()))
         beat(tx)
 
     def keep_beating() -> None:

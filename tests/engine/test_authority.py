@@ -170,8 +170,8 @@ async def test_a_worker_needs_only_public_keys_and_trusts_no_others(env, bank, t
         async with connect(env.temporal, settings=trusted) as client:
             await (await client.request(request.id)).approve(**DANA)
         await heard(run)
+        events = [event for history in await histories(env, run) for event in history.events]
     assert len(bank.writes) == 1
     assert list(env.settings.home.rglob("signing.key")) == []
     secret = trusted.signing_key.read_text().splitlines()[1].encode()
-    events = [event for history in await histories(env, run) for event in history.events]
     assert not any(secret in event.SerializeToString() for event in events)

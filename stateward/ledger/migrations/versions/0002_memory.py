@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0003"
-down_revision = "0002"
+revision = "0002"
+down_revision = "0001"
 
 NAME = sa.String(200)
 CONTENT = sa.LargeBinary(2**32 - 1)
