@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from benchmarks.speed import script
@@ -70,9 +70,14 @@ async def _refunds(arena: Arena, name: str, job: Job) -> int:
         await kill(contender.worker)
         bank.may_answer.set()
         await contender.spawn()
-        # With nothing to look the refund up by, Stateward leaves it to a person.
-        with suppress(*([RunHeld] if job.tool == "refund" else [])):
+        held = False
+        try:
             await (contender.finish(job) if isinstance(contender, InProcess) else run)
+        except RunHeld:
+            held = True
+        # With nothing to look the refund up by, Stateward leaves it to a person.
+        if held != (name == OURS and job.tool == "refund"):
+            raise Faulty(f"{name} {'held' if held else 'did not hold'} '{job}'")
         return len(bank.refunds)
 
 
