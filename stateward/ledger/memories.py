@@ -1,38 +1,56 @@
-"""Memory's tables, and the index of words, which is all that differs between databases."""
+"""Memory's tables, and what erasing, pruning and encrypting a ledger do to them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import secrets
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from sqlalchemy import BigInteger, Engine, Index, Integer, LargeBinary, text
+from sqlalchemy import BigInteger, Index, delete, select
 from sqlalchemy.orm import Mapped, mapped_column
 
-from stateward.core.errors import InvalidInput
+from stateward.core.values import digest
+from stateward.ledger import columns
 from stateward.ledger.schema import Row
 from stateward.ledger.tx import Tx
 
+# On PostgreSQL, a copy of the vectors in pgvector's type. A search makes it and fills it.
+POINTS = "stateward_fact_points"
+# In `superseded_by`, when the successor went with the run that had stated it.
+ERASED = "erased"
+_BATCH = 500
+
+
+class ScopeRow(Row, kw_only=True, eq=False, repr=False):
+    """Whoever changes a scope holds this row. `id` is the digest of its name."""
+
+    __tablename__ = "stateward_fact_scopes"
+    id: Mapped[str] = mapped_column(primary_key=True)
+    seq: Mapped[int] = mapped_column(BigInteger, default=0)
+    salt: Mapped[Any]
+
+    def mark(self, *parts: str) -> str:
+        """Stands for text in an index. Without the salt, a guess at the text cannot be checked."""
+        return digest([self.salt, *parts])[:32]
+
 
 class FactRow(Row, kw_only=True, eq=False, repr=False):
-    """`body` has the text, topic and sources.
+    """`body` has the text, topic, stems and sources. `seq` orders a scope's statements.
 
-    `scope`, `slot` and `wording` are digests, so no collation can make two names equal. One
-    current fact holds each slot (its topic, or else its wording); a superseded fact holds none.
+    `slot` and `wording` are marks. One current fact holds each slot (its topic, or else its
+    wording); a superseded fact holds none.
     """
 
     __tablename__ = "stateward_facts"
     __table_args__ = (
-        Index("stateward_facts_by_id", "id", unique=True),
         Index("stateward_facts_by_slot", "scope", "slot", unique=True),
         Index("stateward_facts_by_wording", "scope", "wording"),
         Index("stateward_facts_by_successor", "scope", "superseded_by"),
         Index("stateward_facts_by_expiry", "expires_at"),
     )
-    serial: Mapped[int] = mapped_column(
-        BigInteger().with_variant(Integer(), "sqlite"), primary_key=True, default=None
-    )
-    id: Mapped[str]
+    id: Mapped[str] = mapped_column(primary_key=True)
     scope: Mapped[str]
+    seq: Mapped[int] = mapped_column(BigInteger)
     slot: Mapped[str | None]
     wording: Mapped[str]
     superseded_by: Mapped[str | None] = mapped_column(default=None)
@@ -43,11 +61,32 @@ class FactRow(Row, kw_only=True, eq=False, repr=False):
     body: Mapped[Any]
 
 
+class WordRow(Row, kw_only=True, eq=False, repr=False):
+    """The index of words: `term` is the mark of a stem. A search reads facts that are not in it."""
+
+    __tablename__ = "stateward_fact_words"
+    __table_args__ = (Index("stateward_fact_words_by_fact", "fact"),)
+    term: Mapped[str] = mapped_column(primary_key=True)
+    fact: Mapped[str] = mapped_column(primary_key=True)
+
+
+class FactRunRow(Row, kw_only=True, eq=False, repr=False):
+    """A run that is among a fact's sources."""
+
+    __tablename__ = "stateward_fact_runs"
+    __table_args__ = (Index("stateward_fact_runs_by_run", "run"),)
+    fact: Mapped[str] = mapped_column(primary_key=True)
+    run: Mapped[str] = mapped_column(primary_key=True)
+
+
 class FactCallRow(Row, kw_only=True, eq=False, repr=False):
     """What one call to change memory answered, in ids alone, so that a retry changes nothing."""
 
     __tablename__ = "stateward_fact_calls"
+    __table_args__ = (Index("stateward_fact_calls_by_run", "run", "at"),)
     key: Mapped[str] = mapped_column(primary_key=True)
+    run: Mapped[str | None]
+    at: Mapped[float]
     result: Mapped[Any]
 
 
@@ -60,60 +99,81 @@ class SpaceRow(Row, kw_only=True, eq=False, repr=False):
 
 
 class VectorRow(Row, kw_only=True, eq=False, repr=False):
+    """`vector` is 32-bit floats, in base64."""
+
     __tablename__ = "stateward_fact_vectors"
     fact: Mapped[str] = mapped_column(primary_key=True)
     space: Mapped[str] = mapped_column(primary_key=True)
-    vector: Mapped[bytes] = mapped_column(LargeBinary(2**32 - 1))
+    vector: Mapped[Any]
 
 
-def check_database(engine: Engine) -> None:
-    if engine.dialect.name != "sqlite":
-        raise InvalidInput(f"memory needs a SQLite ledger, and this one is {engine.dialect.name}")
+def may_index(tx: Tx) -> bool:
+    """Not under encryption: even marks would show which facts share a word, and how many do."""
+    return tx.connection.dialect not in columns.ciphers
 
 
-def index(tx: Tx, fact: FactRow, words: Sequence[str]) -> None:
-    tx.connection.execute(
-        text("INSERT INTO stateward_fact_words (rowid, scope, words) VALUES (:n, :scope, :words)"),
-        {"n": fact.serial, "scope": _token(fact.scope), "words": " ".join(words)},
-    )
+def hold(tx: Tx, scopes: Iterable[str]) -> dict[str, ScopeRow]:
+    """Lock scopes, in one order so that two writers cannot each wait for the other."""
+    held = {}
+    for id in sorted(set(scopes)):
+        if not (found := tx.all(ScopeRow, "lock", id=id)):
+            found = [ScopeRow(id=id, salt=secrets.token_hex(16))]
+            tx.add(*found)
+        held[id] = found[0]
+    return held
 
 
-def unindex(tx: Tx, fact: FactRow) -> None:
-    tx.connection.execute(
-        text("DELETE FROM stateward_fact_words WHERE rowid = :n"), {"n": fact.serial}
-    )
-    tx.delete(VectorRow, fact=fact.id)
+def batches(ids: Iterable[str]) -> Iterator[list[str]]:
+    ordered = sorted(ids)
+    return (ordered[start : start + _BATCH] for start in range(0, len(ordered), _BATCH))
 
 
-def holding(tx: Tx, scope: str, word: str) -> set[int]:
-    """The serials of the scope's facts that have the word, in any inflection."""
-    quoted = word.replace('"', '""')
-    return set(
-        tx.connection.scalars(
-            text("SELECT rowid FROM stateward_fact_words WHERE stateward_fact_words MATCH :query"),
-            {"query": f'scope:"{_token(scope)}" AND words:"{quoted}"'},
-        )
-    )
+def unindex(tx: Tx, fact: str) -> None:
+    tx.delete(WordRow, fact=fact)
+    tx.delete(VectorRow, fact=fact)
 
 
-def _token(scope: str) -> str:
-    # The last digit keeps the stemmer from taking an "ed" or an "e" off the digest.
-    return f"{scope}0"
+def remove(tx: Tx, facts: Iterable[str]) -> None:
+    for batch in batches(facts):
+        for key in (WordRow.fact, VectorRow.fact, FactRunRow.fact, FactRow.id):
+            tx.connection.execute(delete(key.class_).where(key.in_(batch)))
 
 
-def overwrite_deletions(tx: Tx) -> None:
-    """Have this connection zero what it frees. Some builds of SQLite do not by default."""
-    tx.connection.exec_driver_sql("PRAGMA secure_delete=ON")
+def cite(tx: Tx, fact: FactRow, sources: list[dict[str, str]]) -> None:
+    tx.set(fact, body={**fact.body, "sources": sources})
+    tx.delete(FactRunRow, fact=fact.id)
+    runs = {source["run"] for source in sources if "run" in source}
+    tx.add(*(FactRunRow(fact=fact.id, run=run) for run in runs))
 
 
-def purge_index(tx: Tx) -> None:
-    """FTS5 only marks a row as deleted; its words stay in the index until that is merged."""
-    tx.connection.exec_driver_sql(
-        "INSERT INTO stateward_fact_words (stateward_fact_words) VALUES ('optimize')"
-    )
+def forget_calls(tx: Tx, run_ids: Collection[str]) -> None:
+    """For runs that have ended, whose calls can no longer be retried."""
+    for batch in batches(run_ids):
+        tx.connection.execute(delete(FactCallRow).where(FactCallRow.run.in_(batch)))
 
 
-def purge_log(engine: Engine) -> bool:
-    """Empty the write-ahead log, which has old copies of pages. False if a reader was in it."""
-    with engine.connect() as connection:
-        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+def forget_learned_in(tx: Tx, run_ids: Collection[str]) -> int:
+    """Take these runs out of every provenance. Returns how many facts went, having no other."""
+    query = select(FactRow.id, FactRow.scope).join(FactRunRow, FactRunRow.fact == FactRow.id)
+    cited: dict[str, str] = {}
+    for batch in batches(run_ids):
+        cited.update(tx.connection.execute(query.where(FactRunRow.run.in_(batch))).all())
+    hold(tx, cited.values())
+    runs, gone = set(run_ids), []
+    for fact in (row for id in cited for row in tx.all(FactRow, id=id)):
+        if others := [each for each in fact.body["sources"] if each.get("run") not in runs]:
+            cite(tx, fact, others)
+            continue
+        gone.append(fact.id)
+        # What it superseded is not this run's to delete, and is no truer than before.
+        for older in tx.all(FactRow, scope=fact.scope, superseded_by=fact.id):
+            tx.set(older, superseded_by=ERASED)
+    remove(tx, gone)
+    return len(gone)
+
+
+def drop_plain_indexes(tx: Tx) -> None:
+    """Remove what was indexed before the ledger was encrypted."""
+    tx.delete(WordRow)
+    if tx.connection.dialect.name == "postgresql":
+        tx.connection.exec_driver_sql(f"DROP TABLE IF EXISTS {POINTS}")

@@ -22,6 +22,8 @@ from stateward.models.faults import describe
 Vectors = Iterable[Iterable[float]]
 Embed = str | Callable[[list[str]], Vectors | Awaitable[Vectors]]
 _SECONDS = 30
+# pgvector's limit, kept everywhere so that a ledger can move.
+_DIMENSIONS = 16_000
 
 
 def check_embed(embed: object) -> None:
@@ -47,6 +49,8 @@ async def vectors_of(embed: Embed, texts: list[str]) -> list[array[float]]:
         raise InvalidInput(f"embed gave {len(vectors)} vectors for {len(texts)} texts")
     if len({len(vector) for vector in vectors}) > 1 or not vectors[0]:
         raise InvalidInput("embed gave vectors that are empty or differ in length")
+    if len(vectors[0]) > _DIMENSIONS:
+        raise InvalidInput(f"embed gave vectors of more than {_DIMENSIONS:,} numbers")
     if not all(math.isfinite(sum(vector)) for vector in vectors):
         raise InvalidInput("embed gave a vector with a number that is not finite")
     return vectors

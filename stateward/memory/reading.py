@@ -7,30 +7,35 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 
-from sqlalchemy import ColumnElement, and_, or_, select
+from sqlalchemy import ColumnElement, and_, exists, func, or_, select
 
 from stateward.ledger import memories
-from stateward.ledger.memories import FactRow
+from stateward.ledger.memories import FactRow, ScopeRow, WordRow
 from stateward.ledger.tx import Tx
 from stateward.memory.facts import Fact, decayed, fact_of
-from stateward.memory.words import query_words
+from stateward.memory.words import query_stems
 
 _MEANING_WEIGHT = 0.7
 
 
-def _unexpired(tx: Tx, scope: str) -> ColumnElement[bool]:
-    in_date = or_(FactRow.expires_at.is_(None), FactRow.expires_at > tx.now)
-    return and_(FactRow.scope == scope, in_date)
+def _unexpired(tx: Tx) -> ColumnElement[bool]:
+    return or_(FactRow.expires_at.is_(None), FactRow.expires_at > tx.now)
+
+
+def _in_force(tx: Tx) -> ColumnElement[bool]:
+    return and_(_unexpired(tx), FactRow.slot.is_not(None))
 
 
 def current(tx: Tx, scope: str) -> ColumnElement[bool]:
-    return and_(_unexpired(tx, scope), FactRow.slot.is_not(None))
+    return and_(FactRow.scope == scope, _in_force(tx))
 
 
 def listing(tx: Tx, scope: str, superseded: bool) -> list[Fact]:
-    query = select(FactRow).where(_unexpired(tx, scope) if superseded else current(tx, scope))
-    rows = tx.query(FactRow, query.order_by(FactRow.stated_at.desc(), FactRow.serial.desc()))
-    ids = {None, *(row.id for row in rows)}
+    query = (
+        select(FactRow).filter_by(scope=scope).where((_unexpired if superseded else _in_force)(tx))
+    )
+    rows = tx.query(FactRow, query.order_by(FactRow.seq.desc()))
+    ids = {None, memories.ERASED, *(row.id for row in rows)}
     return [fact_of(row, tx.now) for row in rows if row.superseded_by in ids]
 
 
@@ -38,32 +43,47 @@ def search(
     tx: Tx, scope: str, query: str, limit: int, nearness: Mapping[str, float] | None
 ) -> list[Fact]:
     """`nearness` is each fact's cosine similarity to the query, if there is an embedding model."""
-    columns = FactRow.serial, FactRow.id, FactRow.confidence, FactRow.half_life, FactRow.stated_at
-    rows = tx.connection.execute(select(*columns).where(current(tx, scope))).all()
-    shares = _shares(tx, scope, query, {row[0] for row in rows})
+    matches = _shares(tx, scope, query_stems(query))
+    if nearness is not None:
+        for id in matches.keys() | nearness.keys():
+            matches[id] += _MEANING_WEIGHT * (max(nearness.get(id, 0.0), 0.0) - matches[id])
+    columns = FactRow.id, FactRow.seq, FactRow.confidence, FactRow.half_life, FactRow.stated_at
     scored = []
-    for serial, id, confidence, half_life, stated_at in rows:
-        match = shares.get(serial, 0.0)
-        if nearness is not None:
-            match += _MEANING_WEIGHT * (max(nearness.get(id, 0.0), 0.0) - match)
-        if match > 0:
+    for batch in memories.batches(id for id, match in matches.items() if match > 0):
+        rows = tx.connection.execute(select(*columns).where(FactRow.id.in_(batch), _in_force(tx)))
+        for id, seq, confidence, half_life, stated_at in rows:
             belief = decayed(confidence, half_life, tx.now - stated_at)
-            scored.append((match * (1 + belief) / 2, stated_at, id))
+            scored.append((matches[id] * (1 + belief) / 2, seq, id))
     best = heapq.nlargest(limit, scored)
     return [fact_of(tx.one(FactRow, id=id), tx.now, score) for score, _, id in best]
 
 
-def _shares(tx: Tx, scope: str, query: str, serials: set[int]) -> dict[int, float]:
-    """How much of the query each fact has, where a rarer word counts for more.
+def _shares(tx: Tx, scope: str, stems: list[str]) -> defaultdict[str, float]:
+    """How much of the query each fact has, where a word that is rarer in the scope counts more.
 
-    FTS5's own rank would count rarity across scopes, so that scores told of other tenants' facts.
+    A database's own rank would count rarity across scopes, and so tell of other tenants' facts.
     """
-    weights: dict[int, float] = defaultdict(float)
-    total = 0.0
-    for word in query_words(query):
-        found = memories.holding(tx, scope, word) & serials
-        weight = math.log(1 + len(serials) / max(len(found), 1))
-        total += weight
-        for serial in found:
-            weights[serial] += weight
-    return {serial: weight / total for serial, weight in weights.items()}
+    shares: defaultdict[str, float] = defaultdict(float)
+    count = tx.connection.scalar(select(func.count(FactRow.id)).where(current(tx, scope)))
+    if count:
+        holders = _holders(tx, tx.one(ScopeRow, id=scope), stems)
+        weights = {stem: math.log(1 + count / max(len(holders[stem]), 1)) for stem in stems}
+        total = sum(weights.values())
+        for stem, weight in weights.items():
+            for id in holders[stem]:
+                shares[id] += weight / total
+    return shares
+
+
+def _holders(tx: Tx, scope: ScopeRow, stems: list[str]) -> dict[str, list[str]]:
+    """For each stem, the current facts that have it."""
+    holders: dict[str, list[str]] = {stem: [] for stem in stems}
+    terms = {scope.mark("stem", stem): stem for stem in stems}
+    indexed = select(WordRow.term, FactRow.id).join(FactRow, FactRow.id == WordRow.fact)
+    for term, id in tx.connection.execute(indexed.where(WordRow.term.in_(terms), _in_force(tx))):
+        holders[terms[term]].append(id)
+    rest = select(FactRow.id, FactRow.body).where(~exists().where(WordRow.fact == FactRow.id))
+    for id, body in tx.connection.execute(rest.where(current(tx, scope.id))):
+        for stem in holders.keys() & body["stems"]:
+            holders[stem].append(id)
+    return holders

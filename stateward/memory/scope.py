@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import builtins
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
@@ -16,8 +17,10 @@ from pydantic import TypeAdapter, ValidationError
 from stateward.core.errors import InvalidInput
 from stateward.core.text import check_duration, check_label, describe_error
 from stateward.core.values import digest
-from stateward.ledger import memories
+from stateward.ledger import databases
+from stateward.ledger.memories import ScopeRow
 from stateward.ledger.store import Ledger
+from stateward.ledger.tx import Tx
 from stateward.memory import reading, vectors, writing
 from stateward.memory.embedding import Embed
 from stateward.memory.facts import Change, Confidence, Fact, FactId, Limit, Text, Topic
@@ -45,7 +48,6 @@ class Scope:
     """Made by `Memory.scope`. Nothing done here reads or changes any other scope."""
 
     def __init__(self, ledger: Ledger, name: str, policy: Policy, call: Call | None = None) -> None:
-        memories.check_database(ledger.engine)
         self.name = check_label("the scope", name)
         self._ledger, self._policy, self._call = ledger, policy, call
         self._scope = digest(name)
@@ -80,9 +82,7 @@ class Scope:
             source={"by": check_label("by", by)}
             | ({"run": call.run, "place": call.place} if call else {}),
         )
-        return await self._ledger.write(
-            lambda tx: writing.once(tx, key, lambda: writing.remember(tx, self._scope, key, said))
-        )
+        return await self._once(key, lambda tx, scope: writing.remember(tx, scope, key, said))
 
     async def search(self, query: str, *, limit: int = 5) -> builtins.list[Fact]:
         """The current facts that match best, best first. The query is plain text."""
@@ -107,13 +107,16 @@ class Scope:
         return await self._erase(None)
 
     async def _erase(self, id: str | None) -> Change:
-        key = self._key()
-        change = await self._ledger.write(
-            lambda tx: writing.once(tx, key, lambda: writing.forget(tx, self._scope, id))
-        )
-        if not await asyncio.to_thread(memories.purge_log, self._ledger.engine):
+        change = await self._once(self._key(), lambda tx, scope: writing.forget(tx, scope, id))
+        if not await asyncio.to_thread(databases.scrub, self._ledger.engine):
             log.warning("a long read keeps forgotten text in the ledger's write-ahead log for now")
         return change
+
+    async def _once(self, key: str, work: Callable[[Tx, ScopeRow], Change]) -> Change:
+        run = self._call.run if self._call else None
+        return await self._ledger.write(
+            lambda tx: writing.once(tx, self._scope, key, run, lambda scope: work(tx, scope))
+        )
 
     def _key(self) -> str:
         return self._call.key if self._call else uuid.uuid4().hex

@@ -1,13 +1,15 @@
-"""Nearness in meaning, on sqlite-vec.
+"""Nearness in meaning.
 
-Vectors are plain rows of the ledger, made when a search first needs them. sqlite-vec compares
-them in a private database in memory, opened with APSW: many builds of Python's own `sqlite3`
-cannot load an extension, and two SQLite libraries in one process must never share a file.
+Vectors are content in the ledger, made when a search first needs them. pgvector compares them on
+PostgreSQL, unless they are encrypted. Otherwise sqlite-vec does, in this process, in a private
+database in memory. That is opened with APSW: many builds of Python's own `sqlite3` cannot load an
+extension, and two SQLite libraries in one process must never share a file.
 """
 
 from __future__ import annotations
 
 import asyncio
+import base64
 import math
 from array import array
 from collections.abc import Sequence
@@ -23,6 +25,7 @@ from stateward.ledger import memories
 from stateward.ledger.memories import FactRow, SpaceRow, VectorRow
 from stateward.ledger.store import Ledger
 from stateward.ledger.tx import Tx
+from stateward.memory import pgvector
 from stateward.memory.embedding import Embed, vectors_of
 from stateward.memory.reading import current
 from stateward.memory.words import searchable
@@ -41,6 +44,9 @@ def check_installed() -> None:
 
 async def nearness(ledger: Ledger, scope: str, embed: Embed, query: str) -> dict[str, float]:
     """The cosine similarity of each current fact to the query, by id."""
+    on_server = ledger.engine.dialect.name == "postgresql" and ledger.cipher is None
+    if on_server and not await ledger.read(pgvector.prepared):
+        await ledger.write(pgvector.prepare)
     probe, wanted = await vectors_of(embed, [_PROBE, query])
     space = await ledger.read(partial(_space, probe=probe))
     space = space or await ledger.write(partial(_new_space, probe=probe))
@@ -53,6 +59,11 @@ async def nearness(ledger: Ledger, scope: str, embed: Embed, query: str) -> dict
         if not _same(probe, again):
             raise Unreachable("the embedding model changed in the middle of a search")
         await ledger.write(partial(_store, space=space, facts=facts, vectors=vectors))
+    if on_server:
+        uncopied = await ledger.read(partial(pgvector.uncopied, scope=scope, space=space))
+        for batch in memories.batches(uncopied):
+            await ledger.write(partial(pgvector.copy, scope=scope, space=space, facts=batch))
+        return await ledger.read(partial(pgvector.compare, scope=scope, space=space, wanted=wanted))
     stored = await ledger.read(partial(_stored, scope=scope, space=space))
     return await asyncio.to_thread(_compare, wanted.tobytes(), stored)
 
@@ -79,18 +90,18 @@ def _missing(tx: Tx, scope: str, space: str) -> list[FactRow]:
 
 
 def _store(tx: Tx, space: str, facts: list[FactRow], vectors: list[array[float]]) -> None:
-    memories.overwrite_deletions(tx)
+    memories.hold(tx, (fact.scope for fact in facts))
     for fact, vector in zip(facts, vectors, strict=True):
         # It may have been forgotten or superseded while the model worked.
         unchanged = tx.get(FactRow, id=fact.id, slot=fact.slot)
         if unchanged and not tx.get(VectorRow, fact=fact.id, space=space):
-            tx.add(VectorRow(fact=fact.id, space=space, vector=vector.tobytes()))
+            tx.add(VectorRow(fact=fact.id, space=space, vector=base64.b64encode(vector).decode()))
 
 
 def _stored(tx: Tx, scope: str, space: str) -> list[tuple[str, bytes]]:
     query = select(VectorRow.fact, VectorRow.vector).join(FactRow, FactRow.id == VectorRow.fact)
     rows = tx.connection.execute(query.where(current(tx, scope), VectorRow.space == space))
-    return [(fact, vector) for fact, vector in rows]
+    return [(fact, base64.b64decode(vector)) for fact, vector in rows]
 
 
 def _compare(wanted: bytes, stored: list[tuple[str, bytes]]) -> dict[str, float]:

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable
+
+import snowballstemmer  # type: ignore[import-untyped]
 
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_LATIN_ACCENTS = re.compile("(?<=[a-z])[\u0300-\u036f]+")
 _QUERY_WORDS = 64
 # A scope is often too small for rarity alone to show that these say nothing.
 _COMMON = re.compile(
@@ -22,13 +26,26 @@ def plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split()).removesuffix(".")
 
 
-def words(text: str) -> list[str]:
+def fact_stems(text: str) -> list[str]:
+    return _stems(set(_words(text)))
+
+
+def query_stems(query: str) -> list[str]:
+    distinct = list(dict.fromkeys(_words(query)))
+    telling = [word for word in distinct if not _COMMON.fullmatch(word)]
+    return _stems((telling or distinct)[:_QUERY_WORDS])
+
+
+def _words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
-def query_words(query: str) -> list[str]:
-    distinct = list(dict.fromkeys(words(query)))
-    return ([word for word in distinct if not _COMMON.fullmatch(word)] or distinct)[:_QUERY_WORDS]
+def _stems(words: Iterable[str]) -> list[str]:
+    # Stems are stored, and Porter's is the algorithm that Snowball keeps frozen. A stemmer has
+    # state, so threads cannot share one.
+    stemmer = snowballstemmer.stemmer("porter")
+    bare = (_LATIN_ACCENTS.sub("", unicodedata.normalize("NFD", word)) for word in words)
+    return sorted({stemmer.stemWord(word) if len(word) > 2 else word for word in bare})
 
 
 def searchable(body: dict[str, str]) -> str:

@@ -1,22 +1,26 @@
-"""The transactions that change memory. `scope` is always a scope's digest."""
+"""The transactions that change memory. Each holds its scope's row, so they take turns."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 from sqlalchemy import select
 
 from stateward.core.errors import NotFound
 from stateward.core.values import digest
 from stateward.ledger import memories
-from stateward.ledger.memories import FactCallRow, FactRow
+from stateward.ledger.memories import FactCallRow, FactRow, ScopeRow, WordRow
 from stateward.ledger.tx import Tx
 from stateward.memory.facts import Change, decayed
-from stateward.memory.words import plain, searchable, words
+from stateward.memory.words import fact_stems, plain, searchable
 
 _SOURCES = 5
+_SWEEP = 100
+# A client retries a call only while it waits out an outage.
+_CLIENT_CALL_SECONDS = 86400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,100 +34,98 @@ class Statement:
     source: dict[str, str]
 
 
-def once(tx: Tx, key: str, work: Callable[[], Change]) -> Change:
+def once(
+    tx: Tx, scope: str, key: str, run: str | None, work: Callable[[ScopeRow], Change]
+) -> Change:
     """A late retry must not bring back a fact that has since been superseded or forgotten."""
+    expired = select(FactRow).where(FactRow.expires_at <= tx.now)
+    untidy = tx.connection.scalars(expired.with_only_columns(FactRow.scope).limit(_SWEEP))
+    held = memories.hold(tx, [scope, *untidy])
     if earlier := tx.get(FactCallRow, key=key):
         return Change.model_validate(earlier.result)
-    memories.overwrite_deletions(tx)
-    for row in tx.query(FactRow, select(FactRow).where(FactRow.expires_at <= tx.now)):
+    for row in tx.query(FactRow, expired.where(FactRow.scope.in_(held))):
         _erase(tx, row)
-    change = work()
-    tx.add(FactCallRow(key=key, result=change.model_dump()))
+    old = FactCallRow.run.is_(None), FactCallRow.at < tx.now - _CLIENT_CALL_SECONDS
+    for each in sorted(tx.connection.scalars(select(FactCallRow.key).where(*old).limit(_SWEEP))):
+        tx.delete(FactCallRow, key=each)
+    change = work(held[scope])
+    tx.add(FactCallRow(key=key, run=run, at=tx.now, result=change.model_dump()))
     return change
 
 
-def remember(tx: Tx, scope: str, key: str, said: Statement) -> Change:
-    wording = digest([scope, plain(said.text)])
+def remember(tx: Tx, scope: ScopeRow, key: str, said: Statement) -> Change:
+    wording = scope.mark("text", plain(said.text))
     topic, outdated = said.topic, []
     if said.replaces:
-        named = tx.get(FactRow, scope=scope, id=said.replaces)
+        named = tx.get(FactRow, scope=scope.id, id=said.replaces)
         if named is None or named.slot is None:
             raise NotFound(f"there is no current fact {said.replaces} to replace")
         outdated.append(named)
         # A correction takes over the topic, so that the next fact on it supersedes this one.
         topic = topic or named.body["topic"]
-    slot = digest([scope, "topic", plain(topic)]) if topic else wording
-    outdated += tx.all(FactRow, scope=scope, slot=slot)
+    slot = scope.mark("topic", plain(topic)) if topic else wording
+    outdated += tx.all(FactRow, scope=scope.id, slot=slot)
     # The same words under two topics ("yes") are two facts.
     alike = [
         row
-        for row in tx.all(FactRow, scope=scope, wording=wording)
+        for row in tx.all(FactRow, scope=scope.id, wording=wording)
         if row.slot is not None and (not topic or row.slot in (slot, wording))
     ]
     known = min(alike, key=lambda row: row.slot != slot, default=None)
-    id = known.id if known else f"fact-{digest([scope, key])[:16]}"
+    id = known.id if known else f"fact-{digest([scope.id, key])[:16]}"
     superseded = {row.id: row for row in outdated if row.id != id}
     for row in superseded.values():
         _supersede(tx, row, id)
 
     source = {**said.source, "at": datetime.fromtimestamp(round(tx.now), UTC).isoformat()}
-    expires_at = None if said.ttl is None else tx.now + said.ttl
+    tx.set(scope, seq=scope.seq + 1)
+    stated: dict[str, Any] = {"seq": scope.seq, "stated_at": tx.now, "half_life": said.half_life}
+    stated["expires_at"] = None if said.ttl is None else tx.now + said.ttl
     if known is None:
-        tx.add(
-            FactRow(
-                id=id,
-                scope=scope,
-                slot=slot,
-                wording=wording,
-                confidence=said.confidence,
-                half_life=said.half_life,
-                stated_at=tx.now,
-                expires_at=expires_at,
-                body={"text": said.text, "topic": topic or None, "sources": [source]},
-            )
-        )
-        _index(tx, tx.one(FactRow, id=id))
+        body = {"text": said.text, "topic": topic or None}
+        stated |= {"wording": wording, "confidence": said.confidence, "body": body}
+        row = FactRow(id=id, scope=scope.id, slot=slot, **stated)
+        tx.add(row)
+        _index(tx, scope, row)
+        memories.cite(tx, row, [source])
         return Change(status="stored", id=id, superseded=list(superseded))
 
-    first, *later = known.body["sources"]
     left = decayed(known.confidence, known.half_life, tx.now - known.stated_at)
-    tx.set(
-        known,
-        confidence=max(left, said.confidence),
-        half_life=said.half_life,
-        stated_at=tx.now,
-        expires_at=expires_at,
-        body={**known.body, "sources": [first, *[*later, source][1 - _SOURCES :]]},
-    )
+    tx.set(known, confidence=max(left, said.confidence), **stated)
+    first, *later = known.body["sources"]
+    memories.cite(tx, known, [first, *[*later, source][1 - _SOURCES :]])
     if topic and known.slot != slot:
-        memories.unindex(tx, known)
+        memories.unindex(tx, id)
         tx.set(known, slot=slot, body={**known.body, "topic": topic})
-        _index(tx, known)
+        _index(tx, scope, known)
     return Change(status="confirmed", id=id, superseded=list(superseded))
 
 
-def forget(tx: Tx, scope: str, id: str | None) -> Change:
+def forget(tx: Tx, scope: ScopeRow, id: str | None) -> Change:
     """One fact, or with no id the whole scope."""
-    rows = tx.all(FactRow, scope=scope) if id is None else tx.all(FactRow, scope=scope, id=id)
-    for row in rows:
+    if id is None:
+        found = tx.connection.scalars(select(FactRow.id).filter_by(scope=scope.id)).all()
+        memories.remove(tx, found)
+        return Change(status="forgotten" if found else "not_found")
+    if row := tx.get(FactRow, scope=scope.id, id=id):
         _erase(tx, row)
-    # Even if nothing was found: the fact may have expired, which leaves its words in the index.
-    memories.purge_index(tx)
-    return Change(status="forgotten" if rows else "not_found", id=id)
+    return Change(status="forgotten" if row else "not_found", id=id)
 
 
-def _index(tx: Tx, row: FactRow) -> None:
-    memories.index(tx, row, words(searchable(row.body)))
+def _index(tx: Tx, scope: ScopeRow, row: FactRow) -> None:
+    stems = fact_stems(searchable(row.body))
+    tx.set(row, body={**row.body, "stems": stems})
+    if memories.may_index(tx):
+        tx.add(*(WordRow(term=scope.mark("stem", stem), fact=row.id) for stem in stems))
 
 
 def _supersede(tx: Tx, row: FactRow, by: str) -> None:
-    memories.unindex(tx, row)
+    memories.unindex(tx, row.id)
     for older in [*tx.all(FactRow, scope=row.scope, superseded_by=row.id), row]:
         tx.set(older, slot=None, superseded_by=by)
 
 
 def _erase(tx: Tx, row: FactRow) -> None:
     """Its earlier versions go with it: whoever forgets an address means the old ones too."""
-    memories.unindex(tx, row)
-    tx.delete(FactRow, scope=row.scope, superseded_by=row.id)
-    tx.delete(FactRow, id=row.id)
+    earlier = select(FactRow.id).filter_by(scope=row.scope, superseded_by=row.id)
+    memories.remove(tx, [row.id, *tx.connection.scalars(earlier)])

@@ -1,3 +1,5 @@
+from contextlib import ExitStack, closing
+
 import pytest
 
 from stateward.client import Client
@@ -7,13 +9,23 @@ from stateward.testing.environment import isolated_settings
 
 
 @pytest.fixture
-def ledger(tmp_path):
-    ledger = Ledger(isolated_settings(tmp_path))
-    yield ledger
-    ledger.close()
+def connect(tmp_path, database_url):
+    """Each call opens the ledger anew. Its client has no Temporal, which memory does not need."""
+    with ExitStack() as stack:
+
+        def connect(**fields):
+            settings = isolated_settings(tmp_path, **{"database_url": database_url} | fields)
+            ledger = stack.enter_context(closing(Ledger(settings)))
+            return Client(Link(settings, ledger, None))
+
+        yield connect
 
 
 @pytest.fixture
-def client(ledger, tmp_path):
-    """A client with no Temporal server, which memory does not need."""
-    return Client(Link(isolated_settings(tmp_path), ledger, None))
+def client(connect):
+    return connect()
+
+
+@pytest.fixture
+def ledger(client):
+    return client._link.ledger

@@ -1,11 +1,10 @@
 import asyncio
-from array import array
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import event
 
 from stateward import DeclarationError, InvalidInput, NotFound
+from stateward.ledger.memories import VectorRow, WordRow
 from stateward.memory import Memory, Scope
 from stateward.memory.scope import Call
 
@@ -94,9 +93,14 @@ async def test_a_known_fact_can_gain_a_topic(notes):
     assert texts(await notes.search("home")) == ["Lives in Rome"]
 
 
-async def test_writers_at_once_leave_one_current_fact_and_lose_none(notes):
-    await asyncio.gather(*(notes.add(f"Plan {n}", topic="plan", by="sam") for n in range(10)))
-    assert (len(await notes.list()), len(await notes.list(superseded=True))) == (1, 10)
+async def test_writers_at_once_leave_one_current_fact_and_lose_none(connect, notes):
+    both = [notes, Memory().scope(connect(), "acme")]
+    await asyncio.gather(*(both[n % 2].add(f"Plan {n}", topic="plan", by="sam") for n in range(10)))
+    current, *earlier = await notes.list(superseded=True)
+    assert [fact.superseded_by for fact in earlier] == [current.id] * 9
+    await asyncio.gather(*(both[n % 2].add(current.text, by=f"p{n}") for n in range(4)))
+    (fact,) = await notes.list()
+    assert {source.by for source in fact.provenance} == {"sam", "p0", "p1", "p2", "p3"}
 
 
 async def test_a_late_retry_neither_overrules_nor_brings_back_a_fact(ledger, notes):
@@ -133,17 +137,18 @@ async def test_an_expired_fact_is_unseen_and_the_next_write_deletes_it(ledger, c
     assert texts(await notes.list(superseded=True)) == ["Door code 3"]
 
 
-async def test_forgetting_leaves_no_trace_in_the_ledgers_files(ledger, client, tmp_path):
-    # As on a build of SQLite that does not zero deleted content by default.
-    event.listen(ledger.engine, "checkout", lambda raw, *_: raw.execute("PRAGMA secure_delete=0"))
+async def test_forgetting_leaves_no_trace_in_sqlites_files(ledger, client, tmp_path, database_url):
+    if database_url:
+        pytest.skip("a database server frees space in its own time")
     notes = Memory(embed=letters).scope(client, "acme")
     await notes.add("It was qqxylophon", topic="zzpasskod", by="sam")
     secret = await notes.add("Now it is wwzeppelin uuuuuuu", topic="zzpasskod", by="sam")
     for number in range(40):
         await notes.add(f"Ordinary note {number} " + "padding " * 20, by="sam")
     await notes.search("anything")
-    (vector,) = letters(["zzpasskod: Now it is wwzeppelin uuuuuuu"])
-    traces = [b"xylophon", b"zeppelin", b"passkod", array("f", vector).tobytes()]
+    (vector,) = await ledger.read(lambda tx: tx.all(VectorRow, fact=secret.id))
+    words = await ledger.read(lambda tx: tx.all(WordRow, fact=secret.id))
+    traces = [b"xylophon", b"zeppelin", b"passkod", vector.vector.encode(), words[0].term.encode()]
 
     def found():
         stored = b"".join(path.read_bytes() for path in tmp_path.glob("ledger.db*"))
@@ -170,6 +175,8 @@ async def test_search_ignores_inflection_case_and_accents_in_any_script(notes):
         "客户住在东京": "东京",
         "Клиент живёт в Москве": "москве",
         "ग्राहक दिल्ली में है": "दिल्ली",
+        "고객은 서울 거주": "서울",
+        "𠮷 " + "z" * 300: "Z" * 300,
         "Serial AB-1042": "\uff41\uff42 1042",
     }
     for text in pairs:

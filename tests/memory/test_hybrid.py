@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from stateward import InvalidInput, Unreachable
@@ -91,6 +93,17 @@ async def test_search_survives_another_model_even_under_the_same_name(client, pr
         assert (first.text, first.score) == ("a cat", 0.7)
 
 
+async def test_first_searches_at_once_agree_and_a_vector_of_zeros_is_near_nothing(client, connect):
+    await fill(client, ["a cat", "a stone"])
+
+    def model(texts):
+        return [[0, 0, 0] if "stone" in text else pets([text])[0] for text in texts]
+
+    scopes = [Memory(embed=model).scope(each, "acme") for each in (client, connect())]
+    for found in await asyncio.gather(*(each.search("kitten") for each in scopes * 3)):
+        assert [(fact.text, fact.score) for fact in found] == [("a cat", 0.7)]
+
+
 async def test_a_search_that_fails_midway_keeps_the_vectors_that_it_made(client):
     await fill(client, [f"dog {number}" for number in range(39)] + ["a cat"])
     sizes = []
@@ -135,6 +148,7 @@ async def test_a_failing_endpoint_is_an_error_without_the_key_and_loses_no_fact(
         ([[1.0]], "1 vectors for 2 texts"),
         ([0.5, 0.5], "a list of numbers for each text"),
         ([[1.0], [1.0, 2.0]], "differ in length"),
+        ([[1.0] * 16_001] * 2, "more than 16,000"),
         ([[1.0], [float("nan")]], "not finite"),
     ],
 )

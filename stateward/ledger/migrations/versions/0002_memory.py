@@ -1,57 +1,78 @@
-"""Long-term memory: facts, their vectors, and on SQLite the full-text index."""
+"""The tables of long-term memory."""
 
 import sqlalchemy as sa
 from alembic import op
 
+from stateward.ledger.columns import BYTES, NAME
+from stateward.ledger.migrate import create
+
 revision = "0002"
 down_revision = "0001"
 
-NAME = sa.String(200)
-CONTENT = sa.LargeBinary(2**32 - 1)
+tables = sa.MetaData()
+sa.Table(
+    "stateward_fact_scopes",
+    tables,
+    sa.Column("id", NAME, primary_key=True),
+    sa.Column("seq", sa.BigInteger, nullable=False),
+    sa.Column("salt", BYTES, nullable=False),
+)
+sa.Table(
+    "stateward_facts",
+    tables,
+    sa.Column("id", NAME, primary_key=True),
+    sa.Column("scope", NAME, nullable=False),
+    sa.Column("seq", sa.BigInteger, nullable=False),
+    sa.Column("slot", NAME),
+    sa.Column("wording", NAME, nullable=False),
+    sa.Column("superseded_by", NAME),
+    sa.Column("confidence", sa.Double, nullable=False),
+    sa.Column("half_life", sa.Double),
+    sa.Column("stated_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double),
+    sa.Column("body", BYTES, nullable=False),
+    sa.Index("stateward_facts_by_expiry", "expires_at"),
+    sa.Index("stateward_facts_by_slot", "scope", "slot", unique=True),
+    sa.Index("stateward_facts_by_successor", "scope", "superseded_by"),
+    sa.Index("stateward_facts_by_wording", "scope", "wording"),
+)
+sa.Table(
+    "stateward_fact_words",
+    tables,
+    sa.Column("term", NAME, primary_key=True),
+    sa.Column("fact", NAME, primary_key=True),
+    sa.Index("stateward_fact_words_by_fact", "fact"),
+)
+sa.Table(
+    "stateward_fact_runs",
+    tables,
+    sa.Column("fact", NAME, primary_key=True),
+    sa.Column("run", NAME, primary_key=True),
+    sa.Index("stateward_fact_runs_by_run", "run"),
+)
+sa.Table(
+    "stateward_fact_calls",
+    tables,
+    sa.Column("key", NAME, primary_key=True),
+    sa.Column("run", NAME),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("result", BYTES, nullable=False),
+    sa.Index("stateward_fact_calls_by_run", "run", "at"),
+)
+sa.Table(
+    "stateward_fact_spaces",
+    tables,
+    sa.Column("id", NAME, primary_key=True),
+    sa.Column("probe", BYTES, nullable=False),
+)
+sa.Table(
+    "stateward_fact_vectors",
+    tables,
+    sa.Column("fact", NAME, primary_key=True),
+    sa.Column("space", NAME, primary_key=True),
+    sa.Column("vector", BYTES, nullable=False),
+)
 
 
 def upgrade() -> None:
-    op.create_table(
-        "stateward_facts",
-        sa.Column("serial", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("id", NAME, nullable=False),
-        sa.Column("scope", NAME, nullable=False),
-        sa.Column("slot", NAME, nullable=True),
-        sa.Column("wording", NAME, nullable=False),
-        sa.Column("superseded_by", NAME, nullable=True),
-        sa.Column("confidence", sa.Double(), nullable=False),
-        sa.Column("half_life", sa.Double(), nullable=True),
-        sa.Column("stated_at", sa.Double(), nullable=False),
-        sa.Column("expires_at", sa.Double(), nullable=True),
-        sa.Column("body", CONTENT, nullable=False),
-        sa.PrimaryKeyConstraint("serial"),
-    )
-    op.create_index("stateward_facts_by_id", "stateward_facts", ["id"], unique=True)
-    op.create_index("stateward_facts_by_slot", "stateward_facts", ["scope", "slot"], unique=True)
-    op.create_index("stateward_facts_by_wording", "stateward_facts", ["scope", "wording"])
-    op.create_index("stateward_facts_by_successor", "stateward_facts", ["scope", "superseded_by"])
-    op.create_index("stateward_facts_by_expiry", "stateward_facts", ["expires_at"])
-    op.create_table(
-        "stateward_fact_calls",
-        sa.Column("key", NAME, nullable=False),
-        sa.Column("result", CONTENT, nullable=False),
-        sa.PrimaryKeyConstraint("key"),
-    )
-    op.create_table(
-        "stateward_fact_spaces",
-        sa.Column("id", NAME, nullable=False),
-        sa.Column("probe", CONTENT, nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_table(
-        "stateward_fact_vectors",
-        sa.Column("fact", NAME, nullable=False),
-        sa.Column("space", NAME, nullable=False),
-        sa.Column("vector", CONTENT, nullable=False),
-        sa.PrimaryKeyConstraint("fact", "space"),
-    )
-    if op.get_bind().dialect.name == "sqlite":
-        op.execute(
-            "CREATE VIRTUAL TABLE stateward_fact_words USING fts5"
-            "(scope, words, tokenize='porter unicode61 remove_diacritics 2')"
-        )
+    create(op.get_bind(), tables)
