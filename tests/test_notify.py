@@ -30,7 +30,7 @@ from stateward import (
     serve,
 )
 from stateward.ledger.notices import NoticeRow, WatchRow
-from stateward.ledger.schema import RequestRow, RunRow
+from stateward.ledger.schema import RequestRow, Row, RunRow
 from stateward.ledger.store import Ledger
 from stateward.testing.environment import isolated_settings
 from stateward.workers import notify
@@ -80,8 +80,13 @@ def inbox():
 
 
 @pytest.fixture
-def ledger(tmp_path):
-    made = Ledger(isolated_settings(tmp_path / "home"))
+def home(tmp_path, database_url):
+    return isolated_settings(tmp_path / "home", database_url=database_url)
+
+
+@pytest.fixture
+def ledger(home):
+    made = Ledger(home)
     yield made
     made.close()
 
@@ -201,12 +206,10 @@ async def test_a_worker_notifies_as_its_environment_says(env, inbox, monkeypatch
     assert (said["type"], said["data"]["run"]) == ("dead_letter.opened", run.id)
 
 
-async def test_several_workers_send_each_notice_once_and_only_for_their_queue(
-    ledger, inbox, tmp_path
-):
+async def test_several_workers_send_each_notice_once_and_only_for_their_queue(ledger, inbox, home):
     await seed(ledger, 60)
     await seed(ledger, 3, queue="other")
-    rivals = [Ledger(isolated_settings(tmp_path / "home")) for _ in range(3)]
+    rivals = [Ledger(home) for _ in range(3)]
     await asyncio.gather(*(drain(rival, hooks(inbox, "/ok")) for rival in rivals))
     for rival in rivals:
         rival.close()
@@ -215,7 +218,7 @@ async def test_several_workers_send_each_notice_once_and_only_for_their_queue(
 
 
 async def test_a_notice_whose_sender_is_killed_is_sent_again_under_the_same_id(
-    ledger, inbox, tmp_path
+    ledger, inbox, home, database_url
 ):
     await seed(ledger)
     program = (
@@ -224,7 +227,8 @@ async def test_a_notice_whose_sender_is_killed_is_sent_again_under_the_same_id(
         "asyncio.run(keep_notifying(Ledger(Settings.load()), 'q', NotifySettings.load()))"
     )
     variables = {
-        "STATEWARD_HOME": str(tmp_path / "home"),
+        "STATEWARD_HOME": str(home.home),
+        "STATEWARD_DATABASE_URL": database_url or "",
         "STATEWARD_NOTIFY_WEBHOOKS": f"http://{inbox.host}/hang",
         "STATEWARD_NOTIFY_WEBHOOK_SECRET": SECRET,
         "STATEWARD_NOTIFY_TIMEOUT_SECONDS": "300",
@@ -359,7 +363,7 @@ async def test_a_hanging_apprise_target_costs_one_thread_and_delays_no_other(led
 
 
 async def test_no_secret_of_a_url_reaches_a_log_or_the_ledger(
-    ledger, inbox, caplog, tmp_path, unused_tcp_port
+    ledger, inbox, caplog, unused_tcp_port
 ):
     await seed(ledger)
     closed = f"127.0.0.1:{unused_tcp_port}"
@@ -376,12 +380,17 @@ async def test_no_secret_of_a_url_reaches_a_log_or_the_ledger(
     logging.getLogger("httpx").info("the app's own call")
     assert [each["channel"] for each in logs] == ["webhook-1", "webhook-2", "json-1", "json-2"]
     assert "the app's own call" in caplog.text
-    stored = b"".join(path.read_bytes() for path in (tmp_path / "home").glob("ledger.db*"))
-    assert b"webhook-1" in stored and b"hunter2" not in stored
+    with ledger.engine.connect() as connection:
+        stored = repr([connection.execute(t.select()).all() for t in Row.metadata.sorted_tables])
+    assert "webhook-1" in stored and "hunter2" not in stored
     assert "hunter2" not in f"{caplog.text} {logs} {settings!r}"
 
 
-async def test_an_idle_turn_reads_as_little_with_many_open_requests_as_with_few(ledger):
+async def test_an_idle_turn_reads_as_little_with_many_open_requests_as_with_few(
+    ledger, database_url
+):
+    if database_url:
+        pytest.skip("counts the steps of SQLite")
     steps = []
 
     @event.listens_for(ledger.engine, "checkout")

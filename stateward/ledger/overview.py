@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from sqlalchemy import (
@@ -20,6 +21,7 @@ from sqlalchemy import (
 
 from stateward.core.errors import InvalidInput
 from stateward.core.records import ENDED, DeadLetter, Entry, Record, Request, RunSummary, Spend
+from stateward.core.text import same_person
 from stateward.ledger import reports, views
 from stateward.ledger.requests import when
 from stateward.ledger.schema import EntryRow, LetterRow, RequestRow, RunRow
@@ -88,7 +90,8 @@ def _past(tx: Tx, key: Sequence[Any], after: str | None) -> Any:
     found = tx.connection.execute(select(*key).where(key[-1] == after)).first()
     if found is None:
         raise InvalidInput("`after` must be the `next` of an earlier page")
-    return tuple_(*key) > tuple_(*found)
+    # MySQL follows no index for a comparison of tuples alone.
+    return and_(key[0] >= found[0], tuple_(*key) > tuple_(*found))
 
 
 def _page(found: list[Any], limit: int) -> Page[Any]:
@@ -107,26 +110,46 @@ def open_to(tx: Tx, by: str, roles: Sequence[str] | None) -> list[Any]:
 
 
 def inbox(
-    tx: Tx, *where: Any, keep: Callable[[Request], bool], after: str | None, limit: int
+    tx: Tx,
+    *where: Any,
+    keep: Callable[[Request], bool],
+    after: str | None,
+    limit: int,
+    by: str | None = None,
 ) -> Page[Request]:
-    """First what is escalated or in its last hour, then the rest; each by deadline."""
+    """First what is escalated or in its last hour, then the rest; each by deadline.
+
+    What `by` has already approved is passed over before its body is read.
+    """
+    ids = (
+        id
+        for id, votes in _pressing(tx, where, after, limit + 1)
+        if by is None or not any(same_person(by, vote["by"]) for vote in votes)
+    )
+    found: list[Request] = []
+    while len(found) <= limit and (batch := list(islice(ids, limit + 1))):
+        query = select(RequestRow).where(RequestRow.id.in_(batch))
+        rows = {row.id: row for row in tx.query(RequestRow, query)}
+        found += filter(keep, views.with_people(tx, [rows[id] for id in batch]))
+    return _page(found, limit)
+
+
+def _pressing(tx: Tx, where: Sequence[Any], after: str | None, size: int) -> Iterator[Any]:
+    """The id and votes of each open request, in the inbox's order."""
     row = RequestRow
     urgent = or_(row.deadline < tx.now + URGENT_SECONDS, row.escalates_at <= tx.now)
     group, key = case((urgent, 0), else_=1), (row.deadline, row.id)
     first = tx.connection.scalar(select(group).where(row.id == after)) if after else 0
-    found: list[Request] = []
     # One group at a time follows the index and stops early; one sort would read every request.
     for number in range(first or 0, 2):
-        size = limit + 1
-        while len(found) <= limit:
-            query = select(row).where(row.status == "open", group == number, *where)
-            rows = tx.query(row, query.where(_past(tx, key, after)).order_by(*key).limit(size))
-            found += filter(keep, views.with_people(tx, rows))
+        query = select(row.id, row.votes).where(row.status == "open", group == number, *where)
+        while True:
+            page = query.where(_past(tx, key, after)).order_by(*key).limit(size)
+            yield from (rows := tx.connection.execute(page).all())
             if len(rows) < size:
                 break
-            after, size = rows[-1].id, min(size * 2, _BATCH)
+            after, size = rows[-1].id, max(size, _BATCH)
         after = None
-    return _page(found, limit)
 
 
 def runs(tx: Tx, *where: Any, after: str | None, limit: int) -> Page[RunSummary]:
@@ -181,7 +204,9 @@ def totals(tx: Tx, *where: Any) -> Totals:
 
 
 def last_entry(tx: Tx) -> int:
-    return tx.connection.scalar(select(func.max(EntryRow.id))) or 0
+    """Where a stream from now begins: before any entry that has its id and is yet to commit."""
+    newest = tx.connection.scalar(select(func.max(EntryRow.id))) or 0
+    return settled(tx, max(newest - _BATCH, 0))
 
 
 def settled(tx: Tx, after: int) -> int:

@@ -103,13 +103,15 @@ async def test_runs_are_searched_counted_and_flagged_when_no_worker_polls(office
     queue = office.env.settings.task_queue
     async with office.worker():
         held, _ = await office.lost_reply(id=f"{queue}/100%_off")
-        waiting = [(await office.ask(by="Priya", tenant="acme"))[0].id for _ in range(3)]
+        waiting = [(await office.ask(by="Priyā", tenant="acme"))[0].id for _ in range(3)]
 
     def found(**query):
         return ids(office, "/api/runs", office.bearer(), **query)
 
     assert await found() == [*waiting[::-1], held.id]
-    assert await found(q=" priya ") == await found(tenant="acme") == waiting[::-1]
+    assert await found(q=" pRIYā ") == await found(tenant="acme") == waiting[::-1]
+    assert await found(q="priya") == await found(tenant="ACME") == await found(q="\\") == []
+    assert await found(q="%") == await found(q="/100%_") == await found(q="_")
     assert await found(q="%") == await found(status="held", workflow="") == [held.id]
     totals = (await office.http.get("/api/overview", headers=office.bearer())).json()
     assert totals["by_status"] == {"waiting": 3, "held": 1}
@@ -179,6 +181,7 @@ async def test_events_wait_for_an_entry_that_commits_out_of_order(office):
 
     await ledger.write(lambda tx: add(tx, 3))
     assert await sight.events(1) == ([], 1)
+    assert await sight.last_entry() == 1
     await ledger.write(lambda tx: (add(tx, 2), add(tx, 5)))
     assert [each.id for each in (await sight.events(1))[0]] == [2, 3]
     await office.env.skip(timedelta(minutes=1))

@@ -1,6 +1,7 @@
 """Every route, for every way of lacking the right to it. The routes come from the app itself."""
 
 import re
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,7 @@ from fastapi.routing import iter_route_contexts
 from stateward.console import create_console
 from stateward.console.people import PERMISSIONS
 from stateward.testing.environment import environment, isolated_settings
+from tests import servers
 from tests.console.office import open_office, options
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -47,11 +49,21 @@ def needed(route):
     return permissions
 
 
+@pytest.fixture(scope="module")
+def database_url(request):
+    kind = request.config.getoption("--ledger")
+    with nullcontext() if kind == "sqlite" else servers.database(kind) as url:
+        yield url
+
+
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def scene(stateward_server, tmp_path_factory):
+async def scene(stateward_server, tmp_path_factory, database_url):
     """A waiting run and a held one, of the tenant acme. With no worker, they stay as they are."""
     home = tmp_path_factory.mktemp("permissions") / "home"
-    async with environment(stateward_server, home) as env, open_office(env) as office:
+    async with (
+        environment(stateward_server, home, database_url=database_url) as env,
+        open_office(env) as office,
+    ):
         async with office.worker():
             held, letter = await office.lost_reply(tenant="acme")
             run, request = await office.ask(tenant="acme")
