@@ -25,6 +25,7 @@ from stateward.core.errors import (
 from stateward.core.failures import Failure, Refused, Retry, TryAgain
 from stateward.core.machine import Machine
 from stateward.core.messages import ModelFault, ModelRequest, ToolCall
+from stateward.core.queues import Queue
 from stateward.core.records import Outcome
 from stateward.core.run import Next, Run, Verdict
 from stateward.core.tools import tool
@@ -64,6 +65,7 @@ __all__ = [
     "NotFound",
     "Outcome",
     "Plugin",
+    "Queue",
     "Refused",
     "Retry",
     "Run",

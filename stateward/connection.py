@@ -11,6 +11,7 @@ from temporalio.client import Client
 from temporalio.envconfig import ClientConfigProfile
 from temporalio.service import RPCError, RPCStatusCode
 
+from stateward.codec import secured
 from stateward.core.errors import InvalidInput, StatewardError, Unreachable
 from stateward.server_record import ServerRecord, is_alive
 from stateward.settings import Settings
@@ -42,13 +43,13 @@ async def connect_temporal(settings: Settings) -> Client:
                 "TEMPORAL_ADDRESS (or the profile's address) must be HOST:PORT, "
                 "such as localhost:7233, with no scheme, user or path."
             )
-        return await _connect(address, profile)
+        return secured(await _connect(address, profile), settings)
 
     if record := _running(settings):
         # Credentials are meant for some other server, so only the namespace carries over.
         client = await _connect(record.address, ClientConfigProfile(namespace=profile.namespace))
         if await cluster_id(client) == record.cluster_id:
-            return client
+            return secured(client, settings)
     raise Unreachable(
         f"No Temporal server is running for {settings.home}. "
         "Run `stateward dev` in this folder, or set TEMPORAL_ADDRESS."

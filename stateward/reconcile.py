@@ -13,7 +13,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from stateward.core import wire
 from stateward.core.errors import Conflict
 from stateward.core.text import markdown
-from stateward.ledger import family, runs
+from stateward.ledger import family, restore, runs
 from stateward.ledger.schema import BudgetRow, CheckpointRow, RunRow
 from stateward.ledger.store import Ledger
 from stateward.ledger.tx import Tx
@@ -22,15 +22,17 @@ RPC_TIMEOUT = timedelta(seconds=10)
 _ALIVE = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
-async def launch(temporal: Client, ledger: Ledger, run: RunRow) -> None:
+async def launch(temporal: Client, ledger: Ledger, run: RunRow, *, anew: bool = False) -> None:
     """Start the workflow of a run that the ledger has. Doing so again changes nothing."""
+    policies = WorkflowIDReusePolicy
     try:
         await temporal.start_workflow(
             run.workflow,
             {"ledger": ledger.id},
             id=run.id,
             task_queue=run.task_queue,
-            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            id_reuse_policy=policies.ALLOW_DUPLICATE if anew else policies.REJECT_DUPLICATE,
+            task_timeout=wire.TASK_TIMEOUT,
             memo={"ledger": ledger.id},
             static_summary=markdown(f"{run.workflow}, for {run.requester}", 90),
             static_details=f"For the content, use: stateward why {markdown(run.id, 200)}",
@@ -75,8 +77,13 @@ async def examine(temporal: Client, ledger: Ledger, run: str) -> str | None:
     if found is None:
         return "this Temporal server has no workflow for the run; cancel the run to close it"
     if found.status not in _ALIVE:
-        if await found.memo_value("ledger", ledger.id) == ledger.id:
-            reason = f"its workflow ended in Temporal: {found.status and found.status.name.lower()}"
+        owner, status = await found.memo_value("ledger", None), found.status
+        if owner not in (None, ledger.id):
+            return None
+        if await ledger.write(lambda tx: _ended_unrecorded(tx, run, found, owner is not None)):
+            await revive(temporal, ledger, run, f"ended as {status and status.name.lower()}")
+        else:
+            reason = f"its workflow ended in Temporal: {status and status.name.lower()}"
             await ledger.change(
                 run, lambda tx: runs.close(tx, "failed", by="temporal", reason=reason)
             )
@@ -88,6 +95,27 @@ async def examine(temporal: Client, ledger: Ledger, run: str) -> str | None:
             if getattr(failure, "type", None) == "WrongWorker":
                 return str(getattr(failure, "message", failure))
     return None
+
+
+def _ended_unrecorded(tx: Tx, id: str, found: WorkflowExecutionDescription, ours: bool) -> bool:
+    """Whether the workflow ended between a backup and its restore."""
+    run = tx.one(RunRow, id=id)
+    if run.ended_at is not None:
+        return False
+    # A workflow completes only once the ledger has its end, so this ledger has forgotten that.
+    if found.status == WorkflowExecutionStatus.COMPLETED and (ours or run.seq):
+        if run.restored_at is None:
+            restore.advance(tx)
+        return True
+    closed = found.close_time.timestamp() if found.close_time else 0
+    return run.restored_at is not None and closed < run.restored_at
+
+
+async def revive(temporal: Client, ledger: Ledger, run: str, how: str) -> None:
+    """Hold a restored run whose workflow is over, and give it a new one to take the repair."""
+    row = await ledger.change(run, lambda tx: tx.run if restore.hold_ended(tx, how) else None)
+    if row is not None:
+        await launch(temporal, ledger, row, anew=True)
 
 
 async def _wake_relatives(temporal: Client, ledger: Ledger, run: str) -> None:

@@ -14,11 +14,14 @@ from stateward.core.errors import InvalidInput
 class Settings(BaseSettings):
     """Each field is also the variable `STATEWARD_<NAME>`; docs/settings.md describes them."""
 
-    model_config = SettingsConfigDict(env_prefix="STATEWARD_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="STATEWARD_", env_ignore_empty=True, frozen=True, str_strip_whitespace=True
+    )
 
     home: Path = Field(default=Path(".stateward"), validate_default=True)
     database_url: SecretStr | None = None
-    task_queue: str = Field(default="stateward", pattern=r"^[\w.:-]{1,200}$")
+    task_queue: str = Field(default="stateward", pattern=r"^[\w.:-]{1,120}$")
+    queues: str | None = None
     signing_key: Path | None = None
     public_keys: Path | None = None
     encryption_keys: Path | None = None
@@ -26,6 +29,7 @@ class Settings(BaseSettings):
     history_events: int = Field(default=1000, ge=1, le=20_000)
     drain_seconds: float = Field(default=30, ge=0, le=3600)
     retention_days: float | None = Field(default=None, gt=0, le=36500)
+    health_address: str | None = Field(default=None, pattern=r"^[\w.-]+:[0-9]{1,5}$")
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,7 +23,7 @@ from stateward.core.tools import Tool
 from stateward.core.values import as_text
 from stateward.core.visit import EVIDENCE
 from stateward.core.wire import Progress
-from stateward.ledger import budgets, family, runs, sessions, steps, transcript
+from stateward.ledger import budgets, family, restore, runs, sessions, steps, transcript
 from stateward.ledger.schema import LetterRow, RunRow, StepRow
 from stateward.ledger.tx import RunTx, Tx
 
@@ -44,6 +45,7 @@ class Advance:
             ledger=self.runtime.ledger.id,
             state=self.run.state,
             visit=self.run.visit,
+            seen=[self.run.epoch, self.run.seq],
             history_events=self.runtime.settings.history_events,
         )
 
@@ -96,8 +98,8 @@ def _commit(moves: Moves, snapshot: Snapshot, result: Pass | Hold | None) -> Pro
         return moves.move(stopping["to"], None, stopping["by"], stopping["reason"])
     if "paused" in run.memo:
         return moves.waiting(PAUSED)
-    if run.status == "held" and tx.get(LetterRow, run=run.id, place="", status="open"):
-        return moves.waiting(HELD)
+    if run.status == "held" and (letter := tx.get(LetterRow, run=run.id, place="", status="open")):
+        return HELD if letter.error_class == restore.LETTER else moves.waiting(HELD)
     if run.visit == 0:
         return _begin(moves, snapshot.checkpoint)
     if reason := _fork_stops(run, state):
@@ -127,6 +129,10 @@ def _commit(moves: Moves, snapshot: Snapshot, result: Pass | Hold | None) -> Pro
         return moves.fail(state, result, result.error)
     if (wanted := result.next) is None:
         return _open_steps(moves, snapshot, result)
+    asked = {snapshot.place(each) for each in result.visit.replay.wanted}
+    writes = [step for step in snapshot.steps if step.kind == "call" and "frozen" in step.memo]
+    if stopped := _forsaken(moves, writes, asked):
+        return stopped
     slept = any(each.kind == "sleep" for each in result.visit.replay.wanted)
     by = wanted.by or table.name
     return moves.move(wanted.state, result.checkpoint, by, str(wanted.reason), slept=slept)
@@ -160,6 +166,7 @@ def _begin(moves: Moves, first: dict[str, Any]) -> Progress:
             moves.tx, "failed", by="stateward", reason=f"invalid input for {table.name}: {cause}"
         )
         return AGAIN
+    run.memo["agent"] = table.agent
     budgets.grant(moves.tx, run, table.budget)
     checkpoint = {"data": data, "version": table.version, "notes": begin.get("notes", {})}
     reason = f"forked from {run.parent}" if "data" in begin else "started"
@@ -186,10 +193,8 @@ def _open_steps(moves: Moves, snapshot: Snapshot, result: Pass) -> Progress:
     # Only other code can have opened a step that this pass does not come to. It may yet come to
     # it, if all that it waits for is reads.
     reading = all(_only_reads(moves.table, wanted[place]) for place in unanswered)
-    for step in [] if reading else snapshot.steps:
-        if step.status != "done" and step.place not in wanted:
-            problem = f"the handler no longer comes to the open step {step.place}"
-            return moves.hold("diverged", problem, culprit=step.place)
+    if not reading and (stopped := _forsaken(moves, snapshot.steps, wanted)):
+        return stopped
     known = {step.place for step in tx.all(StepRow, run=tx.run.id, visit=tx.run.visit, parent="")}
     for place, each in wanted.items():
         if place not in known:
@@ -208,6 +213,17 @@ def _open_steps(moves: Moves, snapshot: Snapshot, result: Pass) -> Progress:
                 transcript.join(tx, step)
     progress = moves.waiting(Progress())
     return progress if unanswered & {step.place for step in progress.steps} else AGAIN
+
+
+def _forsaken(moves: Moves, found: list[StepRow], wanted: Container[str]) -> Progress | None:
+    """An open step that a deploy took out of the handler is never dropped unseen."""
+    for step in found:
+        if step.status != "done" and step.place not in wanted:
+            if "frozen" in step.memo and step.name not in moves.table.tools:
+                return moves.waiting(HELD)  # The step holds itself, and says which tool is gone.
+            problem = f"the handler no longer comes to the open step {step.place}"
+            return moves.hold("diverged", problem, culprit=step.place)
+    return None
 
 
 def _only_reads(table: Table, wanted: Wanted) -> bool:

@@ -17,9 +17,11 @@ from stateward.activities.job import AGAIN, Hold, Job, asked_wait, log
 from stateward.core import wire
 from stateward.core.codec import Unfit
 from stateward.core.effects import Effect
+from stateward.core.errors import InvalidInput
 from stateward.core.failures import Refused, TryAgain
 from stateward.core.parameters import Hook
 from stateward.core.text import describe_error, words
+from stateward.core.tools import Tool
 from stateward.core.values import bounded, digest
 from stateward.core.wire import Progress
 from stateward.ledger import budgets, effects, sessions, steps
@@ -80,7 +82,7 @@ class Write:
         )
 
 
-def thaw(effect: Effect[..., Any], frozen: Mapping[str, Any]) -> dict[str, Any]:
+def thaw(effect: Tool[..., Any], frozen: Mapping[str, Any]) -> dict[str, Any]:
     try:
         return effect.parameters.thaw(frozen)
     except Unfit as error:
@@ -93,7 +95,11 @@ def as_receipt(value: Any) -> Any:
     try:
         return bounded("the receipt", value)
     except Exception as error:
-        return {"not_stored": words(error), "summary": words(value, reprlib.repr)}
+        return _stand_in(value, error)
+
+
+def _stand_in(receipt: Any, error: Exception) -> dict[str, str]:
+    return {"not_stored": words(error), "summary": words(receipt, reprlib.repr)}
 
 
 def intend(
@@ -122,23 +128,7 @@ def intend(
         "times_out_at": tx.now + write.effect.timeout,
         "overlaps": known is not None and known.phase != "queued",
     }
-    body = (known.body if known else {}) | {"arguments": write.frozen, "evidence": evidence}
-    body |= {"target": write.target, "tries": [*body.get("tries", []), attempt]}
-    fields: dict[str, Any] = {"run": step.run, "place": step.place, "phase": "sent", "body": body}
-    fields["identity"] = write.effect.identity(write.frozen)
-    if known is None:
-        known = EffectRow(
-            key=key,
-            slot=write.slot,
-            generation=effects.generation(record),
-            effect=write.effect.name,
-            undoes=write.undoes and write.undoes[0],
-            **fields,
-        )
-        tx.add(known)
-    else:
-        tx.set(known, **fields)
-    tx.set(step, key=key)
+    known = put_record(tx, step, write, record, attempt, evidence)
     # The slot is kept so that a deploy which changes `target` or `once_per` cannot lose the record.
     steps.remember(
         tx, step, sends=sends + 1, slot=write.slot, not_before=None, note=None, until=None
@@ -146,7 +136,7 @@ def intend(
     tx.log(
         "effect",
         "queued",
-        f"intent to send {write.name}, attempt {len(body['tries'])}",
+        f"intent to send {write.name}, attempt {len(known.body['tries'])}",
         place=step.place,
         owner=write.effect.name,
         key=key,
@@ -156,6 +146,33 @@ def intend(
     )
     if write.effect.cost:
         budgets.charge(tx, dollars=write.effect.cost)
+    return known
+
+
+def put_record(
+    tx: RunTx, step: StepRow, write: Write, last: EffectRow | None, attempt: Any, evidence: Any
+) -> EffectRow:
+    """Add an attempt to the slot's `last` record, or to a new one if that key is spent."""
+    key = effects.next_key(write.slot, last)
+    known = last if last is not None and last.key == key else None
+    body = (known.body if known else {}) | {"arguments": write.frozen, "evidence": evidence}
+    body |= {"target": write.target, "tries": [*body.get("tries", []), attempt]}
+    body.pop("erased", None)
+    fields: dict[str, Any] = {"run": step.run, "place": step.place, "phase": "sent", "body": body}
+    fields["identity"] = write.effect.identity(write.frozen)
+    if known is None:
+        known = EffectRow(
+            key=key,
+            slot=write.slot,
+            generation=effects.generation(last),
+            effect=write.effect.name,
+            undoes=write.undoes and write.undoes[0],
+            **fields,
+        )
+        tx.add(known)
+    else:
+        tx.set(known, **fields)
+    tx.set(step, key=key)
     return known
 
 
@@ -197,23 +214,22 @@ async def _run(
     await runtime.reached("after_intent", run, place)
     left = times_out_at - runtime.ledger.clock.now()
     error: BaseException | None = None
+    value: Any
     if left <= 0:
         # This worker was frozen, and another may have settled the intent as never sent.
         outcome, value = "unsent", "the worker stalled between the intent and the send"
     else:
         log.info("sending", key=key)
-        call = write.call(job, key)
-        if not await call.within(left):
-            late = f"no answer within {write.effect.timeout:g} s"
-            overdue.set_result(
-                await runtime.ledger.change(run, lambda tx: _timed_out(tx, key, token, late))
-            )
-            await asyncio.wait([call.task])
-        error = (
-            TimeoutError("the attempt was cancelled")
-            if call.task.cancelled()
-            else call.task.exception()
-        )
+        with runtime.telemetry.tool_call(job.run, place, write.name, key) as observed:
+            call = write.call(job, key)
+            if not await call.within(left):
+                late = f"no answer within {write.effect.timeout:g} s"
+                overdue.set_result(
+                    await runtime.ledger.change(run, lambda tx: _timed_out(tx, key, token, late))
+                )
+                await asyncio.wait([call.task])
+            cancelled = TimeoutError("the attempt was cancelled")
+            observed.error = error = cancelled if call.task.cancelled() else call.task.exception()
         outcome, value = _classify(error) if error else ("receipt", as_receipt(call.task.result()))
         await runtime.reached("after_send", run, place)
 
@@ -229,7 +245,11 @@ async def _run(
                 steps.remember(tx, step, resend_at=tx.now + max(seconds, asked_wait(error)))
         return freed, stored
 
-    freed, record = await runtime.ledger.change(run, store)
+    try:
+        freed, record = await runtime.ledger.change(run, store)
+    except InvalidInput as problem:  # too large for the ledger's server
+        value = _stand_in(value, problem)
+        freed, record = await runtime.ledger.change(run, store)
     if outcome == "receipt":
         await runtime.reached("after_receipt", run, place)
     if freed or overdue.done():

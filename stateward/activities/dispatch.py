@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from stateward.activities import cache, children, gate, standing, write
+from stateward.activities.attempt import thaw
 from stateward.activities.invoke import invoke
 from stateward.activities.job import Hold, Job
 from stateward.activities.sight import PAGER
@@ -31,6 +32,8 @@ async def dispatch(job: Job) -> Progress:
         raise Hold("tool_removed", f"the deployed code no longer has the tool {step.name}")
     if tool is None:
         return await gate.block(job, "not_allowed", gate.not_allowed(job))
+    if elsewhere := job.redirect(job.table.queues.get(tool.name, "")):
+        return elsewhere
     try:
         frozen, arguments = await _arguments(job, tool)
     except Unfit as error:
@@ -51,11 +54,10 @@ async def _arguments(job: Job, tool: Tool[..., Any]) -> tuple[dict[str, Any], di
     """Validate once. From then on the frozen values are what is shown, approved and run."""
     if "frozen" in job.step.memo:
         try:
-            return job.step.memo["frozen"], tool.parameters.thaw(job.step.memo["frozen"])
-        except Unfit as error:
+            return job.step.memo["frozen"], thaw(tool, job.step.memo["frozen"])
+        except Hold:
             if job.step.key is not None:
-                problem = f"{tool.name} was sent with arguments that it no longer takes: {error}"
-                raise Hold("arguments_changed", problem) from None
+                raise
         # A deploy changed the signature. Nothing was sent, so this is a new call to approve.
         await job.change(lambda tx, step: steps.remember(tx, step, frozen=None, request=None))
     frozen = tool.parameters.freeze(job.step.memo.get("raw", job.step.input))
@@ -81,7 +83,8 @@ async def _read(job: Job, tool: Tool[..., Any], frozen: Any, arguments: dict[str
         key = key_of(digest(["call", job.run.id, tool.name, job.step.place]), 0)
         arguments = {**arguments, tool.parameters.context: job.context(key)}
     try:
-        value = await invoke(tool.body, arguments, tool.timeout)
+        with job.runtime.telemetry.tool_call(job.run, job.step.place, tool.name):
+            value = await invoke(tool.body, arguments, tool.timeout)
     except Failure as failure:
         result = steps.failed(failure.kind, failure.kind, str(failure))
     except Exception as error:

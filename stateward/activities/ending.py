@@ -47,6 +47,8 @@ async def undo(job: Job) -> Progress:
     effect = job.table.tools.get(job.step.name)
     if not isinstance(effect, Effect) or "undo" not in effect.hooks:
         raise Hold("tool_removed", f"the deployed code cannot undo {job.step.name}")
+    if elsewhere := job.redirect(job.table.queues.get(effect.name, "")):
+        return elsewhere
     done = await job.runtime.ledger.read(lambda tx: tx.one(EffectRow, key=job.step.input["key"]))
     return await write.perform(job, write.Write.undoing(effect, done))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 import structlog
@@ -24,7 +25,7 @@ from stateward.core.states import State
 from stateward.core.table import Table
 from stateward.core.text import describe_error
 from stateward.core.wire import Progress
-from stateward.ledger import steps
+from stateward.ledger import restore, steps
 from stateward.ledger.schema import RunRow, StepRow
 from stateward.ledger.tx import RunTx, Tx
 from stateward.signals import repairs
@@ -52,7 +53,7 @@ def activities(get_runtime: Callable[[], Runtime]) -> Sequence[Callable[..., Any
                     return await _poll_step(runtime, table, run, poll)
                 if poll.ledger is None and (refusal := await opening.open_run(runtime, poll.start)):
                     return refusal
-                row = await runtime.ledger.read(lambda tx: _run_row(tx, run))
+                row, _ = await _load(runtime, run, None, poll.seen)
                 structlog.contextvars.bind_contextvars(state=row.state)
                 return await Advance(runtime, table, row).poll()
 
@@ -62,6 +63,7 @@ def activities(get_runtime: Callable[[], Runtime]) -> Sequence[Callable[..., Any
     async def receive_signal(signal: wire.Signal) -> list[str]:
         runtime = get_runtime()
         async with _attending(runtime, signal.ledger, signal.name) as (run, table):
+            await _load(runtime, run, None, signal.seen)
             if signal.name == wire.TEMPORAL_CANCEL:
                 return await runtime.ledger.change(run, lambda tx: _cancel(tx, table))
             trust = Trust(public_keys(runtime.settings), runtime.settings.accept_unsigned)
@@ -109,11 +111,18 @@ def _not_ours(problem: str) -> ApplicationError:
     return ApplicationError(problem, type="WrongWorker")
 
 
-def _run_row(tx: Tx, run: str) -> RunRow:
-    row = tx.get(RunRow, id=run)
-    if row is None:
-        raise StatewardError(f"the ledger has no run {run}; was it restored from an older backup?")
-    return row
+async def _load(
+    runtime: Runtime, id: str, place: str | None, seen: list[int] | None
+) -> tuple[RunRow, StepRow | None]:
+    def read(tx: Tx) -> tuple[RunRow | None, StepRow | None]:
+        return tx.get(RunRow, id=id), tx.get(StepRow, run=id, place=place) if place else None
+
+    run, step = await runtime.ledger.read(read)
+    if run is None or not restore.in_step(run, seen):
+        log.warning("the ledger has been restored since this run last moved")
+        workflow, queue = activity.info().workflow_type or "", runtime.task_queue
+        run = await runtime.ledger.write(lambda tx: restore.catch_up(tx, id, workflow, queue, seen))
+    return run, step
 
 
 def _cancel(tx: RunTx, table: Table) -> list[str]:
@@ -126,9 +135,7 @@ def _cancel(tx: RunTx, table: Table) -> list[str]:
 
 
 async def _poll_step(runtime: Runtime, table: Table, run_id: str, poll: wire.Poll) -> Progress:
-    run, step = await runtime.ledger.read(
-        lambda tx: (_run_row(tx, run_id), tx.get(StepRow, run=run_id, place=poll.place))
-    )
+    run, step = await _load(runtime, run_id, poll.place, poll.seen)
     if step is None or step.status == "done":
         return DONE
     structlog.contextvars.bind_contextvars(state=run.state)
@@ -136,6 +143,12 @@ async def _poll_step(runtime: Runtime, table: Table, run_id: str, poll: wire.Pol
     job = Job(
         runtime, table, state or State(name=run.state), run, step, poll.heard_at + clock.ahead
     )
+    progress = await _work(job, state is not None)
+    return replace(progress, seen=[job.run.epoch, job.run.seq])
+
+
+async def _work(job: Job, declared: bool) -> Progress:
+    run, step, table, clock = job.run, job.step, job.table, job.runtime.ledger.clock
     withdrawn = "withdrawn" in step.memo
     try:
         try:
@@ -149,7 +162,7 @@ async def _poll_step(runtime: Runtime, table: Table, run_id: str, poll: wire.Pol
                 return PAUSED
             if not withdrawn and (left := step.memo.get("not_before", 0) - clock.now()) > 0.02:
                 return Progress(seconds=left, note=step.memo.get("note", "retry"))
-            if state is None:
+            if not declared:
                 raise Hold("unknown_state", f"the deployed {table.name} has no state {run.state!r}")
             if activity.info().attempt > 1 and await job.change(_count_loss) > limits.LOST_WORKERS:
                 raise Hold(

@@ -8,6 +8,7 @@ import inspect
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from typing import Any
 
 
@@ -65,3 +66,12 @@ async def invoke(function: Callable[..., Any], arguments: Mapping[str, Any], sec
     if call.task.cancelled():
         raise RuntimeError("the function was cancelled")
     return call.task.result()
+
+
+async def opened(made: Any, stack: AsyncExitStack) -> Any:
+    """What a user's factory gave: awaited, and if it is a context manager, entered on `stack`."""
+    if inspect.iscoroutine(made):
+        made = await made
+    if isinstance(made, AbstractAsyncContextManager):
+        return await stack.enter_async_context(made)
+    return stack.enter_context(made) if isinstance(made, AbstractContextManager) else made

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import structlog
+from temporalio import activity
 
 from stateward.activities.runtime import Runtime
 from stateward.core import wire
@@ -51,12 +52,14 @@ def reference(table: Table, step: StepRow) -> wire.Step:
     """How the workflow is to poll a step, and what its history will call it."""
     if step.kind == "ask":
         return wire.Step(step.place, wire.MODEL, f"{step.name}: call the model")
+    queue = table.queues.get(step.name, "")
     if step.kind in ("call", "refresh"):
         if isinstance(table.tools.get(step.name), Effect):
-            return wire.Step(step.place, wire.EFFECT, f"{step.name}: check, then ask or send")
-        return wire.Step(step.place, wire.TOOL, line(step.name, 64))
+            label = f"{step.name}: check, then ask or send"
+            return wire.Step(step.place, wire.EFFECT, label, queue)
+        return wire.Step(step.place, wire.TOOL, line(step.name, 64), queue)
     if step.kind == "undo":
-        return wire.Step(step.place, wire.EFFECT, f"undo {step.name}")
+        return wire.Step(step.place, wire.EFFECT, f"undo {step.name}", queue)
     labels = {"sleep": "sleep", "fork": f"fork from {step.name}", "message": "check for a message"}
     return wire.Step(step.place, wire.WAIT, labels.get(step.kind, f"{step.kind}: {step.name}"))
 
@@ -87,6 +90,11 @@ class Job:
         result, self.run, self.step = await self.runtime.ledger.change(self.run.id, with_step)
         self.unsaved = {}
         return result
+
+    def redirect(self, queue: str) -> Progress | None:
+        """None if this poll came by `queue`. Otherwise the next one will."""
+        here = activity.info().task_queue == wire.task_queue(self.runtime.task_queue, queue)
+        return None if here else Progress(seconds=0, queue=queue)
 
     def allows(self, tool: Tool[..., Any]) -> bool:
         """The state lists it; and in a sub-run, if it writes, so does each ancestor's state."""

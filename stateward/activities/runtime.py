@@ -14,6 +14,7 @@ from stateward.core.app import App
 from stateward.ledger.store import Ledger
 from stateward.models import Gateway
 from stateward.settings import Settings
+from stateward.telemetry import Telemetry
 
 T = TypeVar("T")
 Point = Literal["before_intent", "after_intent", "after_send", "after_receipt"]
@@ -24,6 +25,9 @@ class Runtime:
     def __init__(self, app: App, settings: Settings, ledger: Ledger, version: str) -> None:
         self.app, self.settings, self.ledger, self.version = app, settings, ledger, version
         self.worker = uuid.uuid4().hex
+        self.task_queue = settings.task_queue
+        self.draining = asyncio.Event()
+        self.telemetry = Telemetry(ledger)
         self.gateway = Gateway()
         self.deps: Any = None
         self.resources = AsyncExitStack()

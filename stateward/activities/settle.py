@@ -6,7 +6,7 @@ from collections.abc import Sized
 from dataclasses import replace
 from typing import Any
 
-from stateward.activities import gate
+from stateward.activities import doubt, gate
 from stateward.activities.attempt import Write, as_receipt, attempt, intend, thaw
 from stateward.activities.job import AGAIN, PAUSED, Hold, Job
 from stateward.core import limits
@@ -23,7 +23,7 @@ _IN_DOUBT = ("sent", "unknown")
 async def settle(job: Job, write: Write, record: EffectRow, token: str) -> Progress:
     """The step holds the lease. The record may be one that another step abandoned."""
     key, asked = record.key, write
-    if record.body["arguments"] != write.frozen:
+    if record.body["arguments"] != write.frozen and "erased" not in record.body:
         frozen = record.body["arguments"]
         write = replace(write, frozen=frozen, arguments=thaw(write.effect, frozen))
     if job.step.key != key and record.phase != "confirmed":
@@ -110,14 +110,14 @@ async def _find_out(job: Job, write: Write, record: EffectRow, token: str) -> Pr
     now, quiet, may_resend = await runtime.ledger.read(look)
     if may_resend:
         return await _resend(job, write, record, token)
-    refusal = None
-    if write.lookup is not None:
-        found = await gate.call_hook(write.effect, write.lookup, write.values(job, record.key))
+    refusal, lookup = None, write.lookup if doubt.may_look_up(record) else None
+    if lookup is not None:
+        found = await gate.call_hook(write.effect, lookup, write.values(job, record.key))
         if isinstance(found, Refused):
             refusal, found = str(found), None
         if isinstance(found, int | float | Sized) and not found:
             raise Hold(
-                "unknown_outcome", f"{write.lookup.name} gave {found!r}; return None for not found"
+                "unknown_outcome", f"{lookup.name} gave {found!r}; return None for not found"
             )
         if found is not None:
             return await job.change(lambda tx, step: _adopt(tx, record.key, as_receipt(found)))
@@ -126,18 +126,20 @@ async def _find_out(job: Job, write: Write, record: EffectRow, token: str) -> Pr
     overdue = now - max(each["times_out_at"] for each in tries)
     if quiet is None and overdue > write.effect.settle + limits.STALLED_SECONDS and not person:
         raise Hold("unknown_outcome", f"an attempt at {write.name} has stalled, and may yet write")
-    if quiet is None and (write.lookup or person or overdue < 0):
+    if quiet is None and (lookup or person or overdue < 0):
         seconds = min(1 + max(overdue, 0) / 4, 30)
         return Progress(
             seconds=seconds, note=f"an earlier attempt at {write.name} may still be running"
         )
-    if write.lookup is None and person is None:
+    if lookup is None and person is None:
         return await job.change(
             lambda tx, step: _ask_a_person(job, tx, step, write, record.key, quiet)
         )
     if person is None and quiet is not None and (left := quiet + write.effect.settle - now) > 0:
         note = f"{write.name} was not found, but may still land"
         return Progress(seconds=min(left + 0.01, max(left / 2, 2)), note=note)
+    if person is None and (later := await doubt.later_key(job, write, record)):
+        raise Hold("unknown_outcome", f"the lookup finds {write.name} under a later key, {later}")
     how = f"{person} says that it did not happen" if person else "the lookup did not find it"
     return await job.change(lambda tx, step: _absent(tx, record, how, bool(person), refusal))
 
@@ -148,6 +150,8 @@ def _may_resend(job: Job, tx: Tx, step: StepRow, write: Write, record: EffectRow
     if effect.dedupe_window is None or (record.run, record.place) != (step.run, step.place):
         return False
     if "withdrawn" in step.memo or "refusal" in record.body:
+        return False
+    if "restored" in record.body["tries"][-1]:  # It has passed no gate, and its time is unknown.
         return False
     request = tx.get(RequestRow, id=step.memo.get("request", ""))
     # The request must still be inside the window when it arrives.
@@ -211,5 +215,6 @@ def _ask_a_person(
     if record.phase not in _IN_DOUBT:
         return AGAIN
     cause = record.body.get("refusal") or record.body.get("error", "its worker was lost")
-    problem = f"the outcome of {write.name} is unknown ({cause}), and it has no lookup to settle it"
+    why = "it has no lookup to settle it" if write.lookup is None else "its key may have changed"
+    problem = f"the outcome of {write.name} is unknown ({cause}), and {why}"
     return job.hold(tx, step, "unknown_outcome", problem, retry_resends=True, eligible_at=quiet)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import select
@@ -77,6 +79,9 @@ async def take_turn(job: Job) -> Progress:
     if seen.cut is not None and agent.window and agent.window.summarizer:
         models = [agent.window.summarizer]
     index = min(memo.get("model", 0), len(models) - 1)
+    queue = job.runtime.app._model_queues.get(model_name(models[index]), "")
+    if elsewhere := job.redirect(queue):
+        return elsewhere
     stream = Stream(job, number + 1) if agent.stream and seen.cut is None else None
     end = rows[-1].position + 1 if rows else thread.start
     turn = Turn(
@@ -92,18 +97,19 @@ async def take_turn(job: Job) -> Progress:
         stream,
     )
     result = await _complete(job, turn, seen.request)
-    return await job.change(lambda tx, step: replies.record(job, tx, step, turn, result))
+    progress = await job.change(lambda tx, step: replies.record(job, tx, step, turn, result))
+    return replace(progress, queue=queue) if progress.steps else progress
 
 
 async def _complete(job: Job, turn: Turn, request: ModelRequest) -> Reply | ModelFault:
-    gateway, timeout = job.runtime.gateway, turn.agent.timeout
+    runtime, stream = job.runtime, turn.stream
+    on_text = stream.add if stream else None
+    about = (job.run, turn.agent.name, model_name(turn.model))
     try:
-        if turn.stream is None:
-            reply = await gateway.complete(turn.model, request, timeout=timeout)
-        else:
-            async with turn.stream.flowing():
-                reply = await gateway.complete(
-                    turn.model, request, timeout=timeout, on_text=turn.stream.add
+        with runtime.telemetry.model_call(*about) as observed:
+            async with stream.flowing() if stream else nullcontext():
+                reply = observed.reply = await runtime.gateway.complete(
+                    turn.model, request, timeout=turn.agent.timeout, on_text=on_text
                 )
     except ModelFault as fault:
         return fault

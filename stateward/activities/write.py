@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from stateward.activities import gate, standing
+from stateward.activities import doubt, gate, standing
 from stateward.activities.attempt import Write, attempt, intend
 from stateward.activities.job import AGAIN, PAUSED, Job
 from stateward.activities.settle import answer, settle
@@ -15,7 +15,7 @@ from stateward.core.values import digest
 from stateward.core.wire import Progress
 from stateward.ledger import effects, steps
 from stateward.ledger.schema import EffectRow, StepRow
-from stateward.ledger.tx import RunTx
+from stateward.ledger.tx import RunTx, Tx
 
 __all__ = ["Write", "perform"]
 
@@ -29,7 +29,11 @@ def _decided(step: StepRow, record: EffectRow | None) -> bool:
 
 
 async def perform(job: Job, write: Write) -> Progress:
-    record = await job.runtime.ledger.read(lambda tx: effects.latest(tx, write.slot))
+    def read(tx: Tx) -> tuple[EffectRow | None, float | None]:
+        record = effects.latest(tx, write.slot)
+        return record, doubt.since(tx, job, write, record)
+
+    record, restored_at = await job.runtime.ledger.read(read)
     if job.step.kind == "approval" and record is not None and record.phase == "confirmed":
         reason = f"{write.name} was already done, by the run {record.run}"
         return await job.change(
@@ -41,6 +45,8 @@ async def perform(job: Job, write: Write) -> Progress:
         return await gate.allow(job, write.effect) or await job.change(
             lambda tx, step: _propose(job, tx, step)
         )
+    if restored_at is not None:
+        return await _doubt(job, write)
     # Our own write may have changed the evidence, so a decided key goes through no gate.
     decided = job.step.kind != "approval" and _decided(job.step, record)
     values = write.values(job, effects.next_key(write.slot, record))
@@ -76,6 +82,15 @@ async def perform(job: Job, write: Write) -> Progress:
 
     sent = await attempt(job, write, token, commit)
     return sent if isinstance(sent, Progress) else await settle(job, write, sent, token)
+
+
+async def _doubt(job: Job, write: Write) -> Progress:
+    if not write.undoes and job.step.key is None and (stop := await gate.allow(job, write.effect)):
+        return stop
+    leased = await job.change(lambda tx, step: _lease(tx, step, write))
+    if isinstance(leased, Progress):
+        return leased
+    return await job.change(lambda tx, step: doubt.raise_doubt(job, tx, step, write, leased[0]))
 
 
 async def _gates(job: Job, write: Write, values: dict[str, Any]) -> Progress | None:

@@ -48,10 +48,21 @@ def _prepare(target: str | None) -> tuple[App | None, Settings]:
         # The app comes first, since it may load variables from a file of its own.
         app = None if target is None else load_app(target)
         settings = Settings.load()
+        _export_traces()
     configure_logs(settings)
     for problem in _unusable_models(app) if app else []:
         complain(f"{problem} A run that has no other model will be held.", "Warning")
     return app, settings
+
+
+def _export_traces() -> None:
+    if any(os.environ.get(f"OTEL_EXPORTER_OTLP_{each}ENDPOINT") for each in ("", "TRACES_")):
+        try:
+            from stateward.telemetry.traces import export_over_otlp
+
+            export_over_otlp()
+        except ImportError:
+            complain("no traces are sent: that needs the `otel` extra of Stateward", "Warning")
 
 
 def _unusable_models(app: App) -> list[str]:
@@ -99,6 +110,7 @@ async def _work(app: App | None, settings: Settings) -> None:
                 raise StatewardError(f"the worker did not start: {explain(error)}") from None
             names = ", ".join(member.name for member in app.members)
             ready = f"Worker is polling the task queue {settings.task_queue} for: {names}"
+            ready += f" (only the queues {settings.queues})" if settings.queues else ""
         stop = asyncio.Event()
         with on_stop(stop.set):
             say(ready)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from stateward import reconcile
+from stateward import reconcile, retention
 from stateward.client.inbox import Letter, PendingRequest
 from stateward.client.link import Link
 from stateward.core.errors import InvalidInput, RunEnded, RunHeld
@@ -213,6 +213,17 @@ class RunHandle:
 
     async def resume(self, *, by: str, reason: str = "") -> Delivery:
         return await self._control("resume", by=by, reason=reason)
+
+    async def erase(self, *, by: str) -> list[str]:
+        """Erase the content of this ended run, its sub-runs and its forks. Returns their ids.
+
+        That includes their Temporal histories, and the memories that came from them alone. What
+        stops a repeat is kept, and so is who decided what.
+        """
+        async with self._link.temporal() as temporal:
+            return await retention.erase(
+                temporal, self._link.ledger, self.id, check_label("by", by)
+            )
 
     async def _control(self, action: str, **fields: Any) -> Delivery:
         return await self._link.send(Control, run=self.id, action=action, **fields)

@@ -13,13 +13,14 @@ from temporalio.client import Client as Temporal
 from temporalio.service import RPCError, RPCStatusCode
 
 from stateward import reconcile
+from stateward.codec import secured
 from stateward.connection import connect_temporal
-from stateward.core import limits
+from stateward.core import limits, wire
 from stateward.core.errors import NotCounted, Unreachable
 from stateward.core.records import ENDED, Delivery
 from stateward.core.values import bounded, canonical
 from stateward.ledger import reports, runs, views
-from stateward.ledger.schema import DefinitionRow, SignalRow
+from stateward.ledger.schema import DefinitionRow, RunRow, SignalRow
 from stateward.ledger.store import Ledger
 from stateward.ledger.tx import RunTx, Tx
 from stateward.settings import Settings
@@ -62,7 +63,11 @@ class Link:
     """Temporal is reached only when it is needed, so reading works while it is down."""
 
     def __init__(self, settings: Settings, ledger: Ledger, temporal: Temporal | None) -> None:
-        self.settings, self.ledger, self._temporal = settings, ledger, temporal
+        self.settings, self.ledger, self._temporal = (
+            settings,
+            ledger,
+            temporal and secured(temporal, settings),
+        )
 
     @asynccontextmanager
     async def temporal(self) -> AsyncIterator[Temporal]:
@@ -80,16 +85,16 @@ class Link:
         row = await self.ledger.read(lambda tx: reports.run_row(tx, run))
         if row.status in ENDED:
             return None
+        if self.ledger.sealed:
+            return f"this ledger can only be read: {self.ledger.sealed}"
         try:
             async with self.temporal() as temporal:
                 found = await reconcile.examine(temporal, self.ledger, run)
         except Unreachable as error:
             return str(error)
         polling = await self.ledger.read(lambda tx: views.polling(tx, row.task_queue))
-        if polling and not await self.ledger.read(
-            lambda tx: tx.get(DefinitionRow, name=row.workflow)
-        ):
-            return f"no worker has an agent or machine named {row.workflow}"
+        if polling and (missing := await self.ledger.read(lambda tx: _unserved(tx, row))):
+            return found or missing
         return found or (None if polling else NO_WORKER)
 
     async def watch(self, run: str, look: Callable[[Tx], T | None], seconds: float | None) -> T:
@@ -191,6 +196,15 @@ class Link:
                 return row
             await asyncio.sleep(pause)
             pause = min(pause * 1.2, 0.25)
+
+
+def _unserved(tx: Tx, run: RunRow) -> str | None:
+    if (known := tx.get(DefinitionRow, name=run.workflow)) is None:
+        return f"no worker has an agent or machine named {run.workflow}"
+    for queue in known.body["queues"]:
+        if not views.polling(tx, wire.task_queue(run.task_queue, queue)):
+            return f"no worker serves the queue {queue}; see STATEWARD_QUEUES"
+    return None
 
 
 def _needs_no_workflow(tx: RunTx, payload: Payload) -> bool:

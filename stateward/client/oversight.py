@@ -108,7 +108,7 @@ class Oversight:
 
         def read(tx: Tx) -> Page[Request]:
             theirs = [] if by is None else overview.open_to(tx, by, roles)
-            return overview.inbox(tx, *where, *theirs, keep=keep, after=after, limit=limit)
+            return overview.inbox(tx, *where, *theirs, keep=keep, after=after, limit=limit, by=by)
 
         return await self._read(read)
 

@@ -14,6 +14,7 @@ from stateward.client.starting import route
 from stateward.core.errors import InvalidInput, NotFound
 from stateward.core.text import check_label, markdown
 from stateward.core.values import bounded, canonical
+from stateward.core.wire import TASK_TIMEOUT
 from stateward.signals.keys import sign, signing_key
 from stateward.signals.payloads import Start
 
@@ -64,6 +65,7 @@ class Schedules:
                 sign("start", dict(start), signing_key(link.settings)) if roles else dict(start),
                 id=id,
                 task_queue=queue,
+                task_timeout=TASK_TIMEOUT,
                 static_summary=markdown(f"{name}, on the schedule {id}", 90),
             ),
             spec=temporal.ScheduleSpec(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -13,6 +13,7 @@ from stateward.core.delegation import Delegation
 from stateward.core.effects import Effect
 from stateward.core.errors import DeclarationError
 from stateward.core.machine import Machine
+from stateward.core.queues import Queue, assign
 from stateward.core.table import Table
 
 Member = Agent | Machine[Any] | Effect[..., Any]
@@ -27,6 +28,7 @@ class App:
         deps: Called once per worker to make `ctx.deps`. It may be async, and it may return a
             context manager, which is then held open until the worker stops.
         prices: US dollars per million input and output tokens, by model, in place of list prices.
+        queues: Task queues, with rate limits, for some tools and models.
         version: The code version in the journal. By default, a digest of the app's source files.
     """
 
@@ -35,6 +37,7 @@ class App:
         *members: Member,
         deps: Callable[[], Any] | None = None,
         prices: Mapping[str, tuple[Decimal | float, Decimal | float]] | None = None,
+        queues: Sequence[Queue] = (),
         version: str | None = None,
     ) -> None:
         if not members:
@@ -51,6 +54,7 @@ class App:
         self._tables: dict[str, Table] = {}
         for member in members:
             self._add(member)
+        self._queues, self._model_queues = assign(queues, list(self._tables.values()))
 
     def _add(self, member: Member) -> None:
         if not isinstance(member, Agent | Machine | Effect):

@@ -29,6 +29,7 @@ RECORDS = {
     "request": ("opened", "closed"),
     "signal": ("counted", "refused"),
     "letter": ("opened", "closed"),
+    "erasure": ("made",),
 }
 
 
@@ -201,6 +202,7 @@ class RunSummary(Record):
     created_at: datetime
     updated_at: datetime
     ended_at: datetime | None
+    erased_at: datetime | None = None
 
 
 class Evidence(Record):

@@ -28,6 +28,7 @@ class Table:
         self.states.setdefault("failed", State(name="failed", ending="failed"))
         self.states.setdefault("cancelled", State(name="cancelled", ending="cancelled"))
         self._renamed = machine._renamed
+        self.queues: dict[str, str] = {}
         self.events: dict[str, Codec] = {}
         tools: list[Tool[..., Any]] = []
         for state in self.states.values():

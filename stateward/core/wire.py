@@ -6,6 +6,7 @@ These shapes and names are stored in histories. Add fields with defaults; change
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 ADVANCE = "stateward.advance"
@@ -21,30 +22,43 @@ WAKE = "wake"
 # Not a signal: what the workflow tells `RECEIVE` when it is cancelled through Temporal itself.
 TEMPORAL_CANCEL = "temporal cancel"
 
+# What a worker that is killed in the midst of a workflow task costs the run. Temporal's is 10 s.
+TASK_TIMEOUT = timedelta(seconds=6)
+
+
+def task_queue(main: str, queue: str) -> str:
+    return f"{main}:{queue}" if queue else main
+
 
 @dataclass(frozen=True)
 class Step:
     place: str
     activity: str
     label: str
+    queue: str = ""
 
 
 @dataclass(frozen=True)
 class Poll:
-    """Take the step at `place` as far as it can go. Every signal sent by `heard_at` is handled."""
+    """Take the step at `place` as far as it can go. Every signal sent by `heard_at` is handled.
+
+    `seen` is the latest epoch and `seq` of the run that the workflow was told. A ledger that has
+    less has been restored.
+    """
 
     ledger: str | None
     place: str
     heard_at: float
     start: Any = None
+    seen: list[int] | None = None
 
 
 @dataclass(frozen=True)
 class Progress:
     """A step is `done`, or waits: for its `steps`, for `seconds`, or else for a signal.
 
-    `note` labels the wait and `then` the next poll. `child` is a workflow to start first. Only the
-    handler's progress has the remaining fields.
+    `note` labels the wait and `then` the next poll, which goes to `queue`. `child` is a workflow to
+    start first. Only the handler's progress has the fields from `ledger` on.
     """
 
     done: bool = False
@@ -53,6 +67,8 @@ class Progress:
     note: str = ""
     then: str = ""
     child: dict[str, str] | None = None
+    queue: str = ""
+    seen: list[int] | None = None
     ledger: str | None = None
     state: str = ""
     visit: int = 0
@@ -67,3 +83,4 @@ class Signal:
     ledger: str
     name: str
     payload: Any
+    seen: list[int] | None = None

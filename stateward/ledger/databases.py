@@ -87,6 +87,8 @@ def _sqlite(url: URL) -> Engine:
         connection.execute("PRAGMA secure_delete=ON")
         # Each commit of any process empties a connection's page cache; mapped pages stay shared.
         connection.execute("PRAGMA mmap_size=1073741824")
+        # For searches. SQLite's own knows only ASCII.
+        connection.create_function("lower", 1, lambda text: text and text.lower())
 
     return engine
 

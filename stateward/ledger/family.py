@@ -35,6 +35,7 @@ def spawn(tx: RunTx, id: str, workflow: str, first: dict[str, Any], **memo: Any)
         parent=parent.id,
         input_digest=digest([parent.id, workflow, first]),
         epoch=parent.epoch,
+        restored_at=parent.restored_at,
         created_at=tx.now,
         updated_at=tx.now,
         memo=inherited
@@ -55,6 +56,8 @@ def fork(
 ) -> RunRow:
     """A fork that begins from one of this run's checkpoints, or from `start`'s `state` and body."""
     parent, source = tx.run, tx.get(CheckpointRow, run=tx.run.id, visit=visit)
+    if parent.erased_at is not None:
+        raise NotFound(f"the run {parent.id} was erased, so it has nothing to fork from")
     if source is None or visit < 1:
         raise NotFound(f"the run {parent.id} has checkpoints 1 to {parent.visit}, and no {visit}")
     begin = {"state": source.state, **source.body, **start}

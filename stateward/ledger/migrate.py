@@ -5,17 +5,23 @@ from __future__ import annotations
 from pathlib import Path
 
 from sqlalchemy import Connection, MetaData, column, inspect, select, table
+from sqlalchemy.schema import CreateTable
 
 from stateward.core.errors import InvalidInput
 
 VERSION_TABLE = "stateward_version"
+# Only TiDB reads this comment. Without it, each of its nodes counts from a range of its own.
+_IN_ORDER = "/*T![auto_id_cache] AUTO_ID_CACHE=1 */"
 _FOLDER = Path(__file__).with_name("migrations")
 
 
 def create(connection: Connection, tables: MetaData) -> None:
     """For migrations. MySQL commits each table and index by itself, so a rerun adds the rest."""
     for each in tables.sorted_tables:
-        each.create(connection, checkfirst=True)
+        if not inspect(connection).has_table(each.name):
+            counted = each.autoincrement_column is not None and connection.dialect.name == "mysql"
+            statement = str(CreateTable(each).compile(connection))
+            connection.exec_driver_sql(statement + (_IN_ORDER if counted else ""))
         for index in each.indexes:
             index.create(connection, checkfirst=True)
 

@@ -108,7 +108,8 @@ def outcome(tx: Tx, run: str) -> Outcome:
             )
             for text, names in checkpoint.get("notes", {}).get("claims", [])
         ],
-        warnings=[entry.error for entry in answers if entry.error],
+        warnings=[entry.error for entry in answers if entry.error]
+        + (["its content was erased"] if row.erased_at else []),
     )
 
 

@@ -13,6 +13,7 @@ from stateward.ledger import budgets, letters, sessions, steps
 from stateward.ledger.schema import CheckpointRow, MetaRow, RunRow
 from stateward.ledger.tx import RunTx, Tx
 
+LOST = "lost"
 _OF_ONE_VISIT = (
     "round",
     "retries",
@@ -29,6 +30,11 @@ def create(tx: Tx, run: str, workflow: str, start: Any, *, task_queue: str) -> R
     input, by, tenant = start.input, start.by, start.tenant
     input_digest = digest([workflow, input, tenant, start.conversation, start.session, start.scope])
     row = tx.get(RunRow, id=run)
+    if row is not None and row.input_digest == LOST:
+        raise Conflict(
+            f"conflict: the run '{run}' was lost in a restore, and may have written; "
+            "check the services before starting it under another id"
+        )
     if row is not None and row.input_digest != input_digest:
         other = f"a run of {row.workflow}" if row.workflow != workflow else "a run with other input"
         raise Conflict(f"conflict: the id '{run}' is already taken by {other}; choose another id")
@@ -50,6 +56,7 @@ def create(tx: Tx, run: str, workflow: str, start: Any, *, task_queue: str) -> R
         }
         if start.session is not None:
             row.memo["session"] = sessions.enter(tx, start.session, tenant, start.session_ttl)
+            row.session = row.memo["session"]["life"]
         budgets.grant(tx, row, start.budget)
         tx.add(row)
         tx.add(CheckpointRow(run=run, visit=0, state="", at=tx.now, body={"input": input}))

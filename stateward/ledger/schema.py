@@ -35,7 +35,7 @@ class WorkerRow(Row, kw_only=True, eq=False, repr=False):
 
     __tablename__ = "stateward_workers"
     id: Mapped[str] = _key()
-    task_queue: Mapped[str]
+    task_queue: Mapped[str] = _key()
     polling: Mapped[bool]
     seen_at: Mapped[float]
 
@@ -55,6 +55,7 @@ class RunRow(Row, kw_only=True, eq=False, repr=False):
         Index("stateward_runs_by_status", "status", "created_at"),
         Index("stateward_runs_by_age", "created_at"),
         Index("stateward_runs_by_parent", "parent"),
+        Index("stateward_runs_by_session", "session"),
         Index("stateward_runs_by_end", "erased_at", "ended_at"),
     )
     id: Mapped[str] = _key()
@@ -63,6 +64,7 @@ class RunRow(Row, kw_only=True, eq=False, repr=False):
     requester: Mapped[str]
     tenant: Mapped[str | None] = mapped_column(default=None)
     parent: Mapped[str | None] = mapped_column(default=None)
+    session: Mapped[str | None] = mapped_column(default=None)
     input_digest: Mapped[str]
     epoch: Mapped[int] = mapped_column(BigInteger)
     status: Mapped[str] = mapped_column(default="queued")

@@ -14,13 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, exc
+from sqlalchemy import URL, exc, inspect
 
 from stateward.core.errors import InvalidInput, StatewardError, Unreachable
 from stateward.core.text import line
 from stateward.encryption import Cipher
 from stateward.ledger import columns, databases
-from stateward.ledger.migrate import migrate
+from stateward.ledger.migrate import VERSION_TABLE, migrate
 from stateward.ledger.schema import MetaRow
 from stateward.ledger.tx import RunTx, Tx
 from stateward.settings import Settings
@@ -30,6 +30,10 @@ T = TypeVar("T")
 log = logging.getLogger("stateward")
 
 _RACES = 20
+
+
+def _is_ledger(tx: Tx) -> bool:
+    return inspect(tx.connection).has_table(VERSION_TABLE)
 
 
 class Clock:
@@ -47,6 +51,7 @@ class Ledger:
     Args:
         patience: Seconds to wait out an outage before `Unreachable`; None waits for ever.
         url: Another ledger than that of the settings.
+        create: Whether to make a ledger in a database that has none.
 
     Attributes:
         sealed: Why it may only be read: it is a backup, or has been copied elsewhere.
@@ -60,6 +65,7 @@ class Ledger:
         patience: float | None = 10,
         clock: Clock | None = None,
         url: URL | None = None,
+        create: bool = True,
     ) -> None:
         if url is None and settings.database_url is None:
             settings.make_home()
@@ -85,6 +91,8 @@ class Ledger:
             if meta is None:
                 with databases.alone(self.engine):
                     meta = self.transact(self._meta, write=False)
+                    if not (meta or create or self.transact(_is_ledger, write=False)):
+                        raise InvalidInput(f"{self.name} holds no ledger")
                     meta = meta or self.transact(self._prepare, write=True)
         except (exc.DBAPIError, OSError, TypeError, StatewardError) as error:
             self.close()

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Select, bindparam, delete, insert, select, up
 
 from stateward.core import limits
 from stateward.core.errors import NotFound
-from stateward.core.records import RECORDS
+from stateward.core.records import ENDED, RECORDS
 from stateward.core.text import clip, line
 from stateward.ledger.schema import EffectRow, EntryRow, Row, RunRow
 
@@ -101,6 +101,10 @@ class RunTx(Tx):
     def all(self, row: type[R], _verb: str = "select", **where: Any) -> list[R]:
         # Two runs can share a key's record, so the run's own lock does not guard it.
         return super().all(row, "lock" if row is EffectRow else _verb, **where)
+
+    @property
+    def ends_run(self) -> bool:
+        return self.run.status in ENDED and self._status not in ENDED
 
     def next(self) -> int:
         self.run.seq += 1

@@ -28,7 +28,7 @@ _BATCH = 500
 
 def summary(row: RunRow) -> RunSummary:
     names = ("id", "workflow", "status", "state", "requester", "tenant", "parent")
-    times = ("created_at", "updated_at", "ended_at")
+    times = ("created_at", "updated_at", "ended_at", "erased_at")
     return RunSummary(
         **{name: getattr(row, name) for name in names},
         **{name: when(getattr(row, name)) for name in times},
@@ -95,7 +95,7 @@ def polling(tx: Tx, task_queue: str | None = None) -> int:
     """Temporal lists a dead worker among its pollers for minutes, so this goes by the pulse."""
     workers = tx.all(WorkerRow, polling=True)
     alive = [each for each in workers if time.time() - each.seen_at < SILENCE_SECONDS]
-    return sum(task_queue in (None, each.task_queue) for each in alive)
+    return len({each.id for each in alive if task_queue in (None, each.task_queue)})
 
 
 def events(tx: Tx, run: str, after: int, limit: int = 500) -> list[Event]:

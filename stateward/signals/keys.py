@@ -24,21 +24,22 @@ def key_id(key: Ed25519PublicKey) -> str:
     return hashlib.sha256(key.public_bytes_raw()).hexdigest()[:16]
 
 
-def make_pair(folder: Path) -> Ed25519PrivateKey:
+def make_pair(folder: Path, public_folder: Path | None = None) -> Ed25519PrivateKey:
     """Write `signing.key` and `ID.pub`. Older public keys stay, and so stay trusted."""
     key = Ed25519PrivateKey.generate()
     public = key.public_key().public_bytes(
         form.Encoding.PEM, form.PublicFormat.SubjectPublicKeyInfo
     )
     private = key.private_bytes(form.Encoding.PEM, form.PrivateFormat.PKCS8, form.NoEncryption())
-    for name, content in ((f"{key_id(key.public_key())}.pub", public), ("signing.key", private)):
-        draft = folder / f".{name}.new"
+    published = (public_folder or folder) / f"{key_id(key.public_key())}.pub"
+    for path, content in ((published, public), (folder / "signing.key", private)):
+        draft = path.with_name(f".{path.name}.new")
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         draft.chmod(0o644 if content is public else 0o600)
-        draft.replace(folder / name)
+        draft.replace(path)
     return key
 
 

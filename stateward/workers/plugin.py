@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
-import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import (
-    AbstractAsyncContextManager,
-    AbstractContextManager,
     AsyncExitStack,
     asynccontextmanager,
 )
@@ -16,29 +13,41 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from temporalio.client import Client
+from temporalio.converter import DataConverter
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from stateward.activities.entry import activities
+from stateward.activities.invoke import opened
 from stateward.activities.runtime import Runtime
+from stateward.codec import encrypting, encrypts
+from stateward.core import wire
 from stateward.core.agent import Agent
 from stateward.core.app import App
-from stateward.core.errors import DeclarationError
+from stateward.core.errors import DeclarationError, InvalidInput
 from stateward.core.messages import Usage
+from stateward.core.queues import MAIN
 from stateward.core.values import canonical
 from stateward.ledger.store import Ledger
 from stateward.models import cost
+from stateward.retention import keep_pruning
 from stateward.settings import Settings
 from stateward.signals.keys import public_keys
+from stateward.workers.health import health
 from stateward.workers.notify import NotifySettings, keep_notifying
 from stateward.workers.pulse import pulse
+from stateward.workers.queues import queue_workers, served
 from stateward.workers.reconciler import keep_reconciling
 from stateward.workflows.runner import definition
 
 
 class Plugin(SimplePlugin):
-    """Adds an app to your own Temporal worker: `Worker(client, ..., plugins=[Plugin(app)])`."""
+    """Adds an app to your own Temporal worker: `Worker(client, ..., plugins=[Plugin(app)])`.
+
+    With encryption, give it to `Client.connect` instead, so that the client gets the codec too.
+    """
 
     # Off in subclasses that serve tests and drills, which must not page real people.
     _notifies = True
@@ -52,6 +61,7 @@ class Plugin(SimplePlugin):
         self._ready = asyncio.Event()
         super().__init__(
             "stateward",
+            data_converter=lambda given: encrypting(given or DataConverter.default, self._settings),
             workflows=[definition(name) for name in app._tables],
             workflow_runner=_passing_us_through,
             activities=activities(lambda: self._runtime),
@@ -65,7 +75,7 @@ class Plugin(SimplePlugin):
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
         async with AsyncExitStack() as stack:
             try:
-                await stack.enter_async_context(self._running(worker))
+                await stack.enter_async_context(self._running(worker.client, worker.task_queue))
             except BaseException:
                 # `shutdown` waits for the worker's run, so one that cannot start needs it too.
                 await asyncio.gather(worker.shutdown(), next(worker), return_exceptions=True)
@@ -74,27 +84,39 @@ class Plugin(SimplePlugin):
             await next(worker)
 
     @asynccontextmanager
-    async def _running(self, worker: Worker) -> AsyncIterator[None]:
-        public_keys(self._settings)
+    async def _running(self, temporal: Client, task_queue: str) -> AsyncIterator[None]:
+        """All that lasts as long as a worker, but for the polling of the main queue."""
+        settings = self._settings
+        public_keys(settings)
+        if settings.encryption_keys is not None and not encrypts(temporal.data_converter):
+            raise InvalidInput(
+                "STATEWARD_ENCRYPTION_KEYS is set, and this worker's client does not encrypt; "
+                "give the plugin to Client.connect(plugins=...) and not to the Worker"
+            )
+        queues = ["" if name == MAIN else name for name in served(self._app, settings)]
         async with AsyncExitStack() as stack:
             runtime = self._runtime = await asyncio.to_thread(self._make_runtime)
+            runtime.task_queue = task_queue
             stack.push_async_callback(_close_ledger, runtime)
             stack.push_async_callback(runtime.gateway.aclose)
             for model in _hosted_models(self._app)[:1]:
                 # The price list takes half a second to load; not while a transaction waits for it.
                 await asyncio.to_thread(cost, model, Usage(1, 1))
             await stack.enter_async_context(runtime.resources)
-            runtime.deps = await _open_deps(self._app, stack)
-            await stack.enter_async_context(pulse(runtime, worker.task_queue))
-            sweep = asyncio.create_task(
-                keep_reconciling(worker.client, runtime.ledger, worker.task_queue)
-            )
-            stack.callback(sweep.cancel)
-            notifier = asyncio.create_task(
-                keep_notifying(runtime.ledger, worker.task_queue, self._notify)
-            )
-            stack.push_async_callback(asyncio.wait, [notifier])
-            stack.callback(notifier.cancel)
+            runtime.deps = await opened(self._app.deps() if self._app.deps else None, stack)
+            polled = [wire.task_queue(task_queue, queue) for queue in queues]
+            await stack.enter_async_context(pulse(runtime, polled))
+            if settings.health_address is not None:
+                await stack.enter_async_context(health(runtime, temporal, settings.health_address))
+            for chore in (
+                keep_reconciling(temporal, runtime.ledger, task_queue),
+                keep_notifying(runtime.ledger, task_queue, self._notify),
+                keep_pruning(runtime.ledger, settings.retention_days),
+            ):
+                task = asyncio.create_task(chore)
+                stack.push_async_callback(asyncio.wait, [task])
+                stack.callback(task.cancel)
+            await stack.enter_async_context(queue_workers(runtime, temporal))
             yield
 
 
@@ -115,15 +137,6 @@ async def _close_ledger(runtime: Runtime) -> None:
 def _hosted_models(app: App) -> list[str]:
     agents = [member for member in app.members if isinstance(member, Agent)]
     return [model for agent in agents for model in agent.models if isinstance(model, str)]
-
-
-async def _open_deps(app: App, stack: AsyncExitStack) -> Any:
-    made = app.deps() if app.deps else None
-    if inspect.iscoroutine(made):
-        made = await made
-    if isinstance(made, AbstractAsyncContextManager):
-        return await stack.enter_async_context(made)
-    return stack.enter_context(made) if isinstance(made, AbstractContextManager) else made
 
 
 def code_version(app: App) -> str:

@@ -24,22 +24,21 @@ _FORGET_SECONDS = 7 * 86400
 
 
 @asynccontextmanager
-async def pulse(runtime: Runtime, task_queue: str) -> AsyncIterator[None]:
-    ledger, stop, polling = runtime.ledger, threading.Event(), True
+async def pulse(runtime: Runtime, task_queues: list[str]) -> AsyncIterator[None]:
+    ledger, stop = runtime.ledger, threading.Event()
 
     def beat(tx: Tx) -> None:
-        tx.put(
-            WorkerRow(
-                id=runtime.worker, task_queue=task_queue, polling=polling, seen_at=time.time()
-            )
-        )
+        polling, now = not runtime.draining.is_set(), time.time()
+        for queue in task_queues:
+            tx.put(WorkerRow(id=runtime.worker, task_queue=queue, polling=polling, seen_at=now))
 
     def announce(tx: Tx) -> None:
         tx.connection.execute(
             delete(WorkerRow).where(WorkerRow.seen_at < time.time() - _FORGET_SECONDS)
         )
         for name, table in sorted(runtime.app._tables.items()):
-            tx.put(DefinitionRow(name=name, task_queue=task_queue, body=table.describe()))
+            body = table.describe() | {"queues": list(runtime.app._queues)}
+            tx.put(DefinitionRow(name=name, task_queue=runtime.task_queue, body=body))
         beat(tx)
 
     def keep_beating() -> None:
@@ -62,7 +61,7 @@ async def pulse(runtime: Runtime, task_queue: str) -> AsyncIterator[None]:
     try:
         yield
     finally:
-        polling = False
+        runtime.draining.set()
         if runtime.attempts:
             await asyncio.wait(runtime.attempts, timeout=runtime.settings.drain_seconds)
         stop.set()

@@ -18,6 +18,7 @@ from stateward.core.text import describe_error
 from stateward.ledger.schema import DefinitionRow, RunRow, SignalRow
 from stateward.ledger.store import Ledger
 from stateward.ledger.tx import Tx
+from stateward.workers.rejoin import rejoin
 
 log = structlog.get_logger("stateward")
 _EVERY_SECONDS = 3
@@ -32,6 +33,7 @@ async def keep_reconciling(temporal: Client, ledger: Ledger, task_queue: str) ->
     while True:
         began = datetime.now(UTC)
         try:
+            await rejoin(temporal, ledger, task_queue)
             await _finish_starts(temporal, ledger, task_queue)
             await _deliver_signals(temporal, ledger, task_queue, delivered)
             await _close_terminated(temporal, ledger, task_queue, since)

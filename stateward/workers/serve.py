@@ -9,11 +9,14 @@ from datetime import timedelta
 from temporalio.client import Client
 from temporalio.worker import Worker
 
+from stateward.codec import secured
 from stateward.connection import connect_temporal, is_configured
 from stateward.core.app import App
+from stateward.core.queues import MAIN
 from stateward.settings import Settings
 from stateward.workers.embedded import embedded_server
 from stateward.workers.plugin import Plugin
+from stateward.workers.queues import activity_options, served
 
 
 @asynccontextmanager
@@ -37,19 +40,26 @@ async def working(
     plugin: Plugin, temporal: Client, *, cached_runs: int = 500
 ) -> AsyncIterator[None]:
     """Enters once the worker polls. A worker that dies raises its error in the block."""
+    settings = plugin._settings
+    temporal = secured(temporal, settings)
+    if MAIN not in served(plugin._app, settings):
+        async with plugin._running(temporal, settings.task_queue):
+            yield
+        return
     worker = Worker(
         temporal,
-        task_queue=plugin._settings.task_queue,
+        task_queue=settings.task_queue,
         plugins=[plugin],
         max_cached_workflows=cached_runs,
         # Replaying many histories at once would starve each past the deadlock detector's limit.
         max_concurrent_workflow_tasks=8,
         # Together with the heartbeat timeout, this is what a killed worker costs a run.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
-        default_heartbeat_throttle_interval=timedelta(seconds=1),
-        max_heartbeat_throttle_interval=timedelta(seconds=1),
-        graceful_shutdown_timeout=timedelta(seconds=plugin._settings.drain_seconds),
+        **activity_options(settings),
     )
     async with worker:
         await plugin._ready.wait()
-        yield
+        try:
+            yield
+        finally:
+            plugin._runtime.draining.set()

@@ -12,6 +12,7 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from stateward.core.effects import Effect
 from stateward.core.text import line, markdown
 from stateward.core.values import bounded, digest
+from stateward.core.wire import TASK_TIMEOUT
 
 
 async def call_effect(
@@ -44,6 +45,7 @@ async def call_effect(
                 start,
                 id=run,
                 task_queue=task_queue,
+                task_timeout=TASK_TIMEOUT,
                 parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
                 static_summary=markdown(f"{effect.name}, for {by}", 90),
             )

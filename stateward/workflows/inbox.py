@@ -61,13 +61,13 @@ class Inbox:
     def put(self, name: str, payload: Any) -> None:
         self._queue.append((name, payload))
 
-    async def pump(self, ledger: str) -> None:
+    async def pump(self, ledger: str, seen: Callable[[], list[int] | None]) -> None:
         while True:
             await workflow.wait_condition(lambda: not self.empty)
             name, payload = self._queue[0]
             places = await workflow.execute_activity(
                 wire.RECEIVE,
-                wire.Signal(ledger, name, payload),
+                wire.Signal(ledger, name, payload, seen()),
                 summary=f"check the {markdown(name)} signal",
                 **ACTIVITY,
             )

@@ -14,6 +14,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
@@ -26,6 +27,7 @@ from stateward.workflows.inbox import ACTIVITY, Inbox, as_json
 
 _HISTORY_BYTES = 1024 * 1024
 _START_BYTES = 1024 * 1024
+_QUEUED = timedelta(minutes=10)
 
 
 class Runner:
@@ -36,6 +38,7 @@ class Runner:
         self._notes: dict[str, str] = {}
         self._last = wire.Progress()
         self._ledger: str | None = None
+        self._seen: list[int] | None = None
         self._moved = self._rolling = self._cancel_requested = False
         workflow.set_dynamic_signal_handler(self._inbox.on_signal)
 
@@ -51,7 +54,7 @@ class Runner:
                 self._cancel_requested = True
                 self._inbox.put(wire.TEMPORAL_CANCEL, None)
         if outcome is None:
-            workflow.continue_as_new({"ledger": self._ledger})
+            workflow.continue_as_new({"ledger": self._ledger, "seen": self._seen})
         ending = markdown(f"{outcome.get('state', 'not started')}: {outcome['status']}")
         workflow.set_current_details(f"Ended in **{ending}**")
         if parent := self._last.parent:
@@ -68,7 +71,7 @@ class Runner:
     async def _run(self, start: Any) -> dict[str, Any] | None:
         """The run's outcome, or None when it is time to continue as new."""
         if isinstance(start, dict) and isinstance(start.get("ledger"), str):
-            self._ledger = start["ledger"]
+            self._ledger, self._seen = start["ledger"], start.get("seen")
         else:
             await self._advance(wire.Poll(None, wire.HANDLER, workflow.time(), start))
             if self._last.ledger is None:
@@ -76,7 +79,7 @@ class Runner:
             self._ledger = self._last.ledger
             self._woken.add(wire.HANDLER)
         assert self._ledger is not None
-        self._pump = asyncio.create_task(self._inbox.pump(self._ledger))
+        self._pump = asyncio.create_task(self._inbox.pump(self._ledger, lambda: self._seen))
         while self._last.outcome is None and not self._should_roll():
             self._woken.discard(wire.HANDLER)
             await self._advance(wire.Poll(self._ledger, wire.HANDLER, await self._inbox.heard()))
@@ -116,12 +119,13 @@ class Runner:
                     break
                 if progress.child is not None:
                     await self._start_child(progress.child)
-                step = replace(step, label=progress.then or step.label)
+                step = replace(step, label=progress.then or step.label, queue=progress.queue)
                 self._start(progress.steps)
                 await self._wait(step.place, progress)
         except Exception:
             # A withdrawn step's activity ends in a cancellation, which is not an error. Any other
-            # means that an operator failed the activity; the handler will hand the step out again.
+            # means that an operator failed the activity, or that nobody serves its queue. The step
+            # will be handed out again, to the queue that the code then deployed gives it.
             self._woken.add(wire.HANDLER)
         finally:
             del self._tasks[step.place]
@@ -138,6 +142,7 @@ class Runner:
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
                 cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+                task_timeout=wire.TASK_TIMEOUT,
                 memo={"ledger": self._ledger},
                 static_summary=markdown(
                     f"{child['workflow']}, for {workflow.info().workflow_type}"
@@ -147,8 +152,15 @@ class Runner:
     async def _execute(self, step: wire.Step, poll: wire.Poll) -> wire.Progress:
         self._show(step.place, step.label)
         progress: wire.Progress = await workflow.execute_activity(
-            step.activity, poll, result_type=wire.Progress, summary=markdown(step.label), **ACTIVITY
+            step.activity,
+            replace(poll, seen=self._seen),
+            result_type=wire.Progress,
+            summary=markdown(step.label),
+            task_queue=wire.task_queue(workflow.info().task_queue, step.queue),
+            schedule_to_start_timeout=_QUEUED if step.queue else None,
+            **ACTIVITY,
         )
+        self._seen = max(self._seen or [], progress.seen or []) or None
         return progress
 
     async def _wait(self, place: str, progress: wire.Progress) -> None:

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import (
-    AbstractAsyncContextManager,
-    AbstractContextManager,
     AsyncExitStack,
     asynccontextmanager,
 )
@@ -15,6 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from stateward.activities.invoke import opened
 from stateward.core.effects import Effect
 from stateward.core.errors import DeclarationError, StatewardError
 from stateward.core.parameters import Hook
@@ -96,12 +94,7 @@ async def running(hooks: Drills, tables: Sequence[Table]) -> AsyncIterator[Servi
     services = Services(hooks, _changers(hooks, tables))
     async with AsyncExitStack() as stack:
         try:
-            made = hooks.services() if hooks.services else None
-            made = await made if inspect.iscoroutine(made) else made
-            if isinstance(made, AbstractAsyncContextManager):
-                made = await stack.enter_async_context(made)
-            elif isinstance(made, AbstractContextManager):
-                made = stack.enter_context(made)
+            made = await opened(hooks.services() if hooks.services else None, stack)
         except Exception as error:
             raise StatewardError(f"the services hook raised {describe_error(error)}") from error
         services.handle = made

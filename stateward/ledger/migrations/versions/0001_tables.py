@@ -20,7 +20,7 @@ sa.Table(
     "stateward_workers",
     tables,
     sa.Column("id", NAME, primary_key=True),
-    sa.Column("task_queue", NAME, nullable=False),
+    sa.Column("task_queue", NAME, primary_key=True),
     sa.Column("polling", sa.Boolean, nullable=False),
     sa.Column("seen_at", sa.Double, nullable=False),
 )
@@ -40,6 +40,7 @@ sa.Table(
     sa.Column("requester", NAME, nullable=False),
     sa.Column("tenant", NAME),
     sa.Column("parent", NAME),
+    sa.Column("session", NAME),
     sa.Column("input_digest", NAME, nullable=False),
     sa.Column("epoch", sa.BigInteger, nullable=False),
     sa.Column("status", NAME, nullable=False),
@@ -55,6 +56,7 @@ sa.Table(
     sa.Index("stateward_runs_by_age", "created_at"),
     sa.Index("stateward_runs_by_end", "erased_at", "ended_at"),
     sa.Index("stateward_runs_by_parent", "parent"),
+    sa.Index("stateward_runs_by_session", "session"),
     sa.Index("stateward_runs_by_status", "status", "created_at"),
 )
 sa.Table(

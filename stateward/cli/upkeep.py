@@ -1,0 +1,87 @@
+"""`erase`, `make-keys` and the `ledger` commands."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stateward.cli.options import By, RunId, duration, option
+from stateward.cli.shared import run, say, with_client
+from stateward.client import upkeep
+from stateward.settings import Settings
+
+File = typer.Argument(metavar="FILE", help="The backup, a SQLite file.")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(erase)
+    app.command()(make_keys)
+    ledger = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+    for command in (copy, backup, restore, trust, prune, new_key, reencrypt):
+        ledger.command()(command)
+    app.add_typer(
+        ledger, name="ledger", help="Copy, back up, restore, prune or encrypt the ledger."
+    )
+
+
+def erase(run: RunId, *, by: By) -> None:
+    """Erase an ended run's content for good. What stops a repeat of its writes is kept."""
+    erased = with_client(lambda client: client.run(run).erase(by=by))
+    say(f"Erased: {', '.join(erased)}")
+
+
+def make_keys(folder: Annotated[Path, typer.Argument(metavar="FOLDER")]) -> None:
+    """Make a deployment's signing and encryption keys, and print the settings that name them."""
+    for variable, path in upkeep.make_keys(folder.expanduser().absolute()).items():
+        say(f"{variable}={path}")
+
+
+def copy(url: Annotated[str, typer.Argument(metavar="URL", help="An empty database.")]) -> None:
+    """Copy the ledger into another database, and make this one read-only. Stop workers first."""
+    name = run(upkeep.copy(Settings.load(), url))
+    say(f"Copied to {name}. Set STATEWARD_DATABASE_URL to it for every worker and client.")
+
+
+def backup(file: Annotated[Path, File]) -> None:
+    """Write one snapshot of the ledger to a new file. Workers may go on."""
+    run(upkeep.backup(Settings.load(), file))
+    say(f"Backed up to {file}.")
+
+
+def restore(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="A backup, for an empty ledger.")
+    ] = None,
+) -> None:
+    """Restore a backup. With no FILE, say that the database's own tools have done so."""
+    count = run(upkeep.restore_from(Settings.load(), file))
+    say(f"Restored. Unfinished runs, which will look up or hold each write: {count}.")
+    say("Start the workers, then see `stateward dead-letters`.")
+
+
+def trust(*, by: By) -> None:
+    """Vouch that a restored ledger is missing no write, so that runs stop doubting theirs."""
+    changed = run(upkeep.trust(Settings.load(), by))
+    say("The ledger is trusted again." if changed else "The ledger was not in doubt.")
+
+
+def prune(
+    *,
+    older_than: Annotated[timedelta, option("--older-than", "TIME", "As in 90d.", parser=duration)],
+    by: By,
+) -> None:
+    """Erase, in the ledger, the content of runs that ended that long ago."""
+    say(f"Runs pruned: {run(upkeep.prune(Settings.load(), older_than, by))}.")
+
+
+def new_key() -> None:
+    """Put a new key first in the file of STATEWARD_ENCRYPTION_KEYS. Older keys still decrypt."""
+    say(f"Now encrypting with the key {upkeep.new_key(Settings.load())}.")
+
+
+def reencrypt() -> None:
+    """Put all of the ledger's content under the first key. Workers may go on."""
+    say(f"Values encrypted anew: {run(upkeep.reencrypt(Settings.load()))}.")

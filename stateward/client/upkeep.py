@@ -1,0 +1,152 @@
+"""An operator's work on the ledger as a whole. `stateward ledger` is its only caller."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+from sqlalchemy import URL
+
+from stateward import encryption, retention
+from stateward.core.errors import InvalidInput, NotFound
+from stateward.core.text import check_label
+from stateward.ledger import databases, memories, restore, transfer
+from stateward.ledger.schema import MetaRow
+from stateward.ledger.store import Ledger
+from stateward.ledger.tx import Tx
+from stateward.settings import Settings
+from stateward.signals import keys
+
+T = TypeVar("T")
+_TO_USE = "to use it, run `stateward ledger restore`"
+
+
+@asynccontextmanager
+async def _opened(
+    settings: Settings, url: URL | None = None, *, new: bool = False
+) -> AsyncIterator[Ledger]:
+    found = url or databases.ledger_url(settings)
+    if not new and found.drivername == "sqlite" and not Path(str(found.database)).is_file():
+        raise NotFound(f"there is no ledger at {found.database}")
+    ledger = await asyncio.to_thread(Ledger, settings, url=url, create=new)
+    try:
+        yield ledger
+    finally:
+        await asyncio.to_thread(ledger.close)
+
+
+def _file(path: Path) -> URL:
+    return URL.create("sqlite", database=str(path.expanduser().absolute()))
+
+
+async def _fill(source: Ledger, target: Ledger, then: Callable[[Tx], T]) -> T:
+    """All in one commit of the target, so a copy that is cut short leaves it empty."""
+
+    def work(into: Tx) -> T:
+        source.transact(lambda tx: transfer.copy(tx, into, target.name), write=False)
+        if target.cipher is not None:
+            memories.drop_plain_indexes(into)
+        return then(into)
+
+    if source.name == target.name:
+        raise InvalidInput(f"{source.name} is the ledger itself")
+    return await target.write(work)
+
+
+async def copy(settings: Settings, url: str) -> str:
+    """Move to another database. Two ledgers with one id could each send a write, so seal this."""
+    destination = databases.parse_url(url, "the destination")
+    async with _opened(settings) as source, _opened(settings, destination, new=True) as target:
+        await source.read(lambda tx: transfer.refuse_workers(tx, source.name))
+        seal = MetaRow(name="sealed", value=f"it was copied to another database; {_TO_USE}")
+        # Sealed first: a crash must not leave two that can be written.
+        await source.write(lambda tx: tx.put(seal))
+        try:
+            await _fill(source, target, lambda tx: None)
+        except InvalidInput:
+            await source.write(lambda tx: tx.delete(MetaRow, name="sealed"))
+            raise
+        return target.name
+
+
+async def backup(settings: Settings, path: Path) -> None:
+    path = path.expanduser()
+    if path.exists():
+        raise InvalidInput(f"{path} exists; name a new file")
+    if not path.absolute().parent.is_dir():
+        raise InvalidInput(f"the folder of {path} does not exist")
+    async with _opened(settings) as source:
+        with TemporaryDirectory(prefix=".backup-", dir=path.absolute().parent) as scratch:
+            draft = Path(scratch, "ledger.db")
+            async with _opened(settings, _file(draft), new=True) as target:
+                seal = MetaRow(name="sealed", value=f"it is a backup; {_TO_USE}")
+                await _fill(source, target, lambda tx: tx.put(seal))
+            draft.chmod(0o600)
+            os.replace(draft, path)
+
+
+async def restore_from(settings: Settings, path: Path | None) -> int:
+    """With no file, the database's own tools have restored it. Returns the unfinished runs."""
+    if path is None:
+        async with _opened(settings) as ledger:
+            ledger.sealed = None
+            return await ledger.write(restore.advance)
+    async with _opened(settings, _file(path)) as source, _opened(settings, new=True) as target:
+        return await _fill(source, target, restore.advance)
+
+
+async def trust(settings: Settings, by: str) -> bool:
+    async with _opened(settings) as ledger:
+        return await ledger.write(lambda tx: restore.trust(tx, check_label("--by", by)))
+
+
+async def prune(settings: Settings, age: timedelta, by: str) -> int:
+    async with _opened(settings) as ledger:
+        count = await retention.prune(ledger, age, check_label("--by", by))
+        await asyncio.to_thread(databases.scrub, ledger.engine)
+        return count
+
+
+def _key_file(settings: Settings) -> Path:
+    if settings.encryption_keys is None:
+        raise InvalidInput(f"set {encryption.VARIABLE} to the path of the file of keys")
+    return settings.encryption_keys.expanduser()
+
+
+def new_key(settings: Settings) -> str:
+    return encryption.add_key(_key_file(settings))
+
+
+async def reencrypt(settings: Settings) -> int:
+    _key_file(settings)
+    async with _opened(settings) as ledger:
+        # By then no worker that shares the file still writes with the key before.
+        await asyncio.sleep(encryption.RELOAD_SECONDS)
+        count = await transfer.reencrypt(ledger)
+        await asyncio.to_thread(databases.scrub, ledger.engine)
+        return count
+
+
+def make_keys(folder: Path) -> dict[str, Path]:
+    """The keys of a deployment, by the variable that names each. Those that exist are kept."""
+    signing, public, secret = (folder / name for name in ("signing", "public", "encryption"))
+    try:
+        for each in (signing, public, secret):
+            each.mkdir(parents=True, exist_ok=True)
+        if not (signing / "signing.key").exists():
+            keys.make_pair(signing, public)
+    except OSError as error:
+        raise InvalidInput(f"cannot write keys in {folder}: {error.strerror}") from None
+    if not (secret / "keys").exists():
+        encryption.add_key(secret / "keys")
+    return {
+        "STATEWARD_SIGNING_KEY": signing / "signing.key",
+        "STATEWARD_PUBLIC_KEYS": public,
+        encryption.VARIABLE: secret / "keys",
+    }

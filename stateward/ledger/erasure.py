@@ -1,0 +1,125 @@
+"""Erasing what ended runs said and saw. Their ids, their keys and who decided what all stay."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import delete, select
+
+from stateward.core.errors import InvalidInput
+from stateward.core.records import ENDED
+from stateward.ledger import memories, notices, sessions, transcript
+from stateward.ledger.schema import (
+    CacheRow,
+    CheckpointRow,
+    ChunkRow,
+    EffectRow,
+    EntryRow,
+    FileRow,
+    LetterRow,
+    RequestRow,
+    RunRow,
+    SessionRow,
+    SharedRow,
+    SignalRow,
+    StepRow,
+    ThreadRow,
+)
+from stateward.ledger.tx import RunTx, Tx
+
+ERASED = "(erased)"
+_DELETED: tuple[Any, ...] = (StepRow, RequestRow, LetterRow, SignalRow, FileRow, ChunkRow, CacheRow)
+_AUDIT = ("transition", "authorization", "effect", "letter", "erasure")
+_AUDIT_DETAIL = ("source", "to", "key", "request", "letter", "digest", "roles", "code")
+_MEMO = ("requesters", "roles", "conversation", "root", "depth", "detached")
+
+
+def below(tx: Tx, run: str) -> list[RunRow]:
+    """Its sub-runs and forks, at any depth. They hold copies of its content."""
+    return [each for row in tx.all(RunRow, parent=run) for each in (row, *below(tx, row.id))]
+
+
+def obstacle(tx: Tx, run: RunRow) -> str | None:
+    if run.parent is not None and "detached" not in run.memo:
+        return f"it is part of the run {run.parent}; erase that"
+    for each in (run, *below(tx, run.id)):
+        if each.status not in ENDED:
+            return f"the run {each.id} is {each.status}; cancel it, or let it end"
+        if letter := tx.get(LetterRow, run=each.id, status="open"):
+            return f"the dead letter {letter.id} is still open"
+    return None
+
+
+def erase(tx: RunTx, by: str, reason: str) -> list[str]:
+    """Returns the ids of the run and of those below it."""
+    if problem := obstacle(tx, tx.run):
+        raise InvalidInput(f"cannot erase {tx.run.id}: {problem}")
+    ids = [tx.run.id, *(each.id for each in below(tx, tx.run.id))]
+    _erase_one(tx, by, reason)
+    for id in ids[1:]:
+        with tx.also(id) as child:
+            _erase_one(child, by, reason)
+    memories.forget_calls(tx, ids)
+    return ids
+
+
+def _erase_one(tx: RunTx, by: str, reason: str) -> None:
+    run = tx.run
+    if run.erased_at is not None:
+        return
+    named = select(StepRow.thread).where(StepRow.run == run.id, StepRow.thread.is_not(None))
+    threads = {transcript.main_thread(run), *map(str, tx.connection.scalars(named))}
+    for row in (RequestRow, LetterRow):
+        notices.forget(tx, tx.connection.scalars(select(row.id).filter_by(run=run.id)).all())
+    for table in _DELETED:
+        tx.delete(table, run=run.id)
+    for thread in threads:
+        # A session's other runs keep their steps in it, but its summary may retell this one.
+        tx.delete(ThreadRow, id=thread)
+    # A session's values, and those of the workflow that called an effect, are not this run's.
+    own = [] if {"session", "root"} & run.memo.keys() else [sessions.scope(run)]
+    for scope in own + run.memo.get("fork", {}).get("scopes", [])[:1]:
+        tx.delete(SharedRow, scope=scope)
+    for record in tx.all(EffectRow, run=run.id):
+        receipt = {"receipt": ERASED} if "receipt" in record.body else {}
+        kept = {"tries": record.body["tries"], "target": None, "evidence": None, "erased": True}
+        tx.set(record, body=kept | receipt | {"arguments": {}})
+    of_run = EntryRow.run == run.id
+    tx.connection.execute(delete(EntryRow).where(of_run, EntryRow.kind.not_in(_AUDIT)))
+    for entry in tx.all(EntryRow, run=run.id):
+        detail = {name: value for name, value in entry.body[2].items() if name in _AUDIT_DETAIL}
+        tx.set(entry, body=[ERASED, None, detail])
+    tx.delete(CheckpointRow, run=run.id)
+    for visit, state, at in ((0, "", run.created_at), (run.visit, run.state, run.updated_at)):
+        tx.put(CheckpointRow(run=run.id, visit=visit, state=state, at=at, body={"input": ERASED}))
+    run.memo = {name: run.memo[name] for name in _MEMO if name in run.memo} | {"reason": ERASED}
+    tx.set(run, erased_at=tx.now)
+    tx.log("erasure", "made", reason, owner=by)
+
+
+def expired(tx: Tx, before: float, after: tuple[float, str], limit: int) -> list[RunRow]:
+    """Runs with content that ended before a time, in order, from `after` on."""
+    ended, id = after
+    query = select(RunRow).where(
+        RunRow.erased_at.is_(None),
+        RunRow.ended_at < before,
+        (RunRow.ended_at > ended) | ((RunRow.ended_at == ended) & (RunRow.id > id)),
+    )
+    return tx.query(RunRow, query.order_by(RunRow.ended_at, RunRow.id).limit(limit))
+
+
+def prune(tx: RunTx, before: float, by: str) -> list[str]:
+    """Erase the run, unless something below it is newer or its session is still in use."""
+    run, session = tx.run, tx.run.memo.get("session")
+    newer = any((each.ended_at or 0) >= before for each in below(tx, run.id))
+    if run.erased_at is not None or newer or obstacle(tx, run):
+        return []
+    if session is not None:
+        key = {"id": session["id"], "life": session["life"]}
+        alive = any(row.expires_at > tx.now for row in tx.all(SessionRow, "lock", **key))
+        # A run that began in a session keeps to it after it has expired.
+        if alive or any(each.ended_at is None for each in tx.all(RunRow, session=session["life"])):
+            return []
+        tx.delete(SessionRow, **key)
+        tx.delete(SharedRow, scope=session["life"])
+    return erase(tx, by, "past retention")

@@ -1,0 +1,134 @@
+"""A ledger that was restored from a backup, and so may not know of every write."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import func, select, update
+
+from stateward.core.records import ENDED
+from stateward.ledger import letters, runs, steps
+from stateward.ledger.schema import CheckpointRow, MetaRow, RunRow
+from stateward.ledger.tx import RunTx, Tx
+
+LETTER = "restored"
+
+
+def epoch(tx: Tx) -> int:
+    return int(tx.one(MetaRow, name="epoch").value)
+
+
+def _time(tx: Tx, name: str) -> float | None:
+    row = tx.get(MetaRow, name=name)
+    return None if row is None else float(row.value)
+
+
+def restored_at(tx: Tx) -> float | None:
+    """When it was last restored, unless someone has since vouched for it."""
+    return _time(tx, "restored_at")
+
+
+def known_until(tx: Tx) -> float:
+    """The time of the last thing that the backup had."""
+    return _time(tx, "known_until") or 0
+
+
+def advance(tx: Tx, past: int = 0) -> int:
+    """Begin a new epoch, in which unfinished runs doubt their writes. Returns how many do."""
+    (row,) = tx.all(MetaRow, "lock", name="epoch")
+    # By the clock too, so that restoring one backup twice does not give one epoch twice.
+    new = max(int(row.value) + 1, past + 1, int(time.time()))
+    tx.set(row, value=str(new))
+    if restored_at(tx) is None:
+        last = tx.connection.scalar(select(func.max(RunRow.updated_at)))
+        tx.put(MetaRow(name="known_until", value=repr(last or 0.0)))
+    tx.put(MetaRow(name="restored_at", value=repr(tx.now)))
+    tx.delete(MetaRow, name="sealed")
+    unfinished = update(RunRow).where(RunRow.ended_at.is_(None))
+    return tx.connection.execute(unfinished.values(epoch=new, restored_at=tx.now)).rowcount
+
+
+def trust(tx: Tx, by: str) -> bool:
+    """A person vouches that no write is missing any more. False if none was in doubt."""
+    if restored_at(tx) is None:
+        return False
+    tx.delete(MetaRow, name="restored_at")
+    tx.put(MetaRow(name="trusted_by", value=by))
+    tx.put(MetaRow(name="trusted_at", value=repr(tx.now)))
+    doubting = update(RunRow).where(RunRow.restored_at.is_not(None))
+    tx.connection.execute(doubting.values(restored_at=None))
+    return True
+
+
+def in_step(run: RunRow | None, seen: Sequence[int] | None) -> bool:
+    """Whether the ledger has all that the workflow has `seen` of it: an epoch and a `seq`."""
+    if run is None or seen is None:
+        return run is not None
+    if seen[0] < run.epoch:
+        return run.restored_at is not None or run.ended_at is not None
+    return (run.epoch, run.seq) >= tuple(seen)
+
+
+def catch_up(tx: Tx, id: str, workflow: str, task_queue: str, seen: Sequence[int] | None) -> RunRow:
+    """The row of a run that is not `in_step`. That may be the first sign of a restore."""
+    tx.all(MetaRow, "lock", name="epoch")
+    run = tx.get(RunRow, id=id)
+    if seen is not None and seen[0] >= epoch(tx) and not in_step(run, seen):
+        advance(tx, seen[0])
+    if run is None:
+        lose(tx, id, workflow, task_queue)
+    elif (at := restored_at(tx)) is not None:
+        # Its id was started again, after the restore, while its old workflow still ran.
+        tx.set(run, epoch=epoch(tx), restored_at=at)
+    return tx.one(RunRow, id=id)
+
+
+def lose(tx: Tx, id: str, workflow: str, task_queue: str) -> None:
+    """Record a run that only Temporal knows of. Its id stays taken, so it is not run again."""
+    if tx.get(RunRow, id=id):
+        return
+    tx.add(
+        RunRow(
+            id=id,
+            workflow=workflow,
+            task_queue=task_queue,
+            requester="(unknown)",
+            input_digest=runs.LOST,
+            epoch=epoch(tx),
+            created_at=tx.now,
+            updated_at=tx.now,
+            memo={"requesters": [], "roles": [], "conversation": False},
+        )
+    )
+    tx.add(CheckpointRow(run=id, visit=0, state="", at=tx.now, body={"input": None}))
+    lost = RunTx(tx.connection, lambda: tx.now, id)
+    problem = "Temporal has this run and the ledger does not: it began after the backup was taken"
+    runs.close(lost, "failed", by="stateward", reason=problem)
+    letters.open_letter(
+        lost,
+        steps.new(lost, "!lost", "flag", workflow, result={"value": None}),
+        LETTER,
+        problem,
+        known="It was started.",
+        unknown="Its input, and what it wrote. Check the services before starting it anew.",
+    )
+    lost.flush()
+
+
+def hold_ended(tx: RunTx, how: str) -> bool:
+    """Hold a run whose workflow ended after the backup. It may have been cancelled, say."""
+    if tx.run.status in ENDED:
+        return False
+    if tx.run.memo.get("rejoined") != tx.run.epoch:
+        tx.run.memo["rejoined"] = tx.run.epoch
+        steps.close_letters(tx, "")
+        letters.open_letter(
+            tx,
+            None,
+            LETTER,
+            f"its workflow {how}, which the restored ledger does not show",
+            known="Where the run stood when the backup was taken.",
+            unknown="What it did since. After a retry, each write is first looked up, or held.",
+        )
+    return True

@@ -1,0 +1,101 @@
+"""Work on every table at once: copying a ledger, and encrypting it anew."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Column, Table, and_, false, func, or_, select, true, type_coerce, update
+
+from stateward.core.errors import InvalidInput
+from stateward.ledger import columns, memories, views
+from stateward.ledger import notices as notices  # for its tables
+from stateward.ledger.schema import DefinitionRow, MetaRow, Row, WorkerRow
+from stateward.ledger.store import Ledger
+from stateward.ledger.tx import Tx
+
+# Small, because one row can hold 16 MB, and a server ends a transaction that idles.
+_BATCH = 100
+TABLES = [*Row.metadata.tables.values()]
+# What a ledger has as soon as it, or a worker, has been started.
+_INCIDENTAL = [row.__table__ for row in (MetaRow, WorkerRow, DefinitionRow)]
+
+
+def _page(table: Table, chosen: Sequence[Any], last: Any) -> Any:
+    """The rows after `last`, by primary key."""
+    key = list(table.primary_key)
+    past: Any = true() if last is None else false()
+    for column in [] if last is None else reversed(key):
+        past = or_(column > last[column.name], and_(column == last[column.name], past))
+    return select(*chosen).where(past).order_by(*key).limit(_BATCH)
+
+
+def _pages(tx: Tx, table: Table) -> Iterator[Sequence[Any]]:
+    last = None
+    while rows := tx.connection.execute(_page(table, table.c.values(), last)).mappings().all():
+        yield rows
+        last = rows[-1]
+
+
+def refuse_workers(tx: Tx, name: str) -> None:
+    if views.polling(tx):
+        raise InvalidInput(f"a worker is using the ledger {name}; stop it first")
+
+
+def copy(source: Tx, target: Tx, name: str) -> int:
+    """Fill an empty ledger with one snapshot of another, its id too. Returns the rows copied."""
+    refuse_workers(target, name)
+    count, key_check = 0, target.get(MetaRow, name="key_check")
+    for table in TABLES:
+        if table in _INCIDENTAL:
+            target.connection.execute(table.delete())
+        elif target.connection.execute(select(*table.primary_key).limit(1)).first():
+            raise InvalidInput(f"the ledger {name} is not empty; give a new database or file")
+    for table in TABLES:
+        for rows in [] if table is WorkerRow.__table__ else _pages(source, table):
+            target.connection.execute(table.insert(), [dict(row) for row in rows])
+            count += len(rows)
+        _resume_numbering(target, table)
+    target.delete(MetaRow, name="sealed")
+    if key_check is not None:
+        target.put(key_check)
+    return count
+
+
+def _resume_numbering(tx: Tx, table: Table) -> None:
+    """Of the three, only PostgreSQL does not count on from the numbers that it is given."""
+    serial = table.autoincrement_column
+    if serial is not None and tx.connection.dialect.name == "postgresql":
+        sequence = func.pg_get_serial_sequence(table.name, serial.name)
+        tx.connection.execute(select(func.setval(sequence, func.max(serial))))
+
+
+async def reencrypt(ledger: Ledger) -> int:
+    """Put all content under the current key, while workers run. Returns the values changed."""
+    count = 0
+    for table in TABLES:
+        for column in [each for each in table.c if isinstance(each.type, columns.Content)]:
+            last = None
+            while page := await ledger.write(partial(_reseal, ledger, column, last)):
+                last, count = page[0], count + page[1]
+    await ledger.write(memories.drop_plain_indexes)
+    await ledger.write(ledger.note_key)
+    return count
+
+
+def _reseal(ledger: Ledger, column: Column[Any], last: Any, tx: Tx) -> tuple[Any, int] | None:
+    cipher, table, changed = ledger.cipher, column.table, 0
+    assert cipher is not None
+    key, raw = list(table.primary_key), type_coerce(column, columns.BYTES).label("stored")
+    rows = tx.connection.execute(_page(table, [*key, raw], last).with_for_update()).mappings().all()
+    for row in rows:
+        stored = row["stored"]
+        encrypted = stored is not None and stored[:1] == columns.ENCRYPTED
+        if stored is None or (encrypted and cipher.is_current(stored[1:])):
+            continue
+        sealed = columns.ENCRYPTED + cipher.seal(cipher.open(stored[1:]) if encrypted else stored)
+        change = update(table).where(*(each == row[each.name] for each in key))
+        tx.connection.execute(change.values({column: type_coerce(sealed, columns.BYTES)}))
+        changed += 1
+    return (rows[-1], changed) if rows else None

@@ -1,0 +1,82 @@
+"""Prometheus metrics. Counters are this worker's own; gauges describe the whole ledger."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from sqlalchemy import func, select
+from sqlalchemy.exc import SQLAlchemyError
+
+from stateward.ledger.schema import LetterRow, RequestRow, RunRow
+from stateward.ledger.store import Ledger
+from stateward.ledger.tx import RunTx, Tx
+
+_SECONDS = (0.01, 0.04, 0.16, 0.64, 1.28, 2.56, 5.12, 10.24, 20.48, 40.96, 81.92, 300)
+_UNFINISHED = ("queued", "running", "waiting", "paused", "held")
+
+
+class Metrics(Collector):
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self.registry = ledger, CollectorRegistry()
+        self.registry.register(self)
+
+        def counter(name: str, about: str, *labels: str) -> Counter:
+            return Counter(f"stateward_{name}", about, labels, registry=self.registry)
+
+        self._records = counter("records", "Journal entries.", "workflow", "kind", "outcome")
+        self._ended = counter("runs_ended", "Runs that ended.", "workflow", "status")
+        self._tokens = counter("tokens", "Tokens that providers reported.", "model", "type")
+        self._dollars = counter("dollars", "Spending at known prices.", "name")
+        self._calls = Histogram(
+            "stateward_call_seconds",
+            "The time that a model or the body of a tool took.",
+            ("operation", "name", "error"),
+            buckets=_SECONDS,
+            registry=self.registry,
+        )
+
+    def count(self, tx: RunTx) -> None:
+        for entry in tx.entries:
+            self._records.labels(tx.run.workflow, entry["kind"], entry["outcome"]).inc()
+            for direction in ("input", "output"):
+                if (tokens := entry[f"{direction}_tokens"] or 0) > 0:
+                    self._tokens.labels(entry["owner"], direction).inc(tokens)
+            if (entry["dollars"] or 0) > 0:
+                self._dollars.labels(entry["owner"]).inc(entry["dollars"])
+        if tx.ends_run:
+            self._ended.labels(tx.run.workflow, tx.run.status).inc()
+
+    def time(self, operation: str, name: str, error: str | None, seconds: float) -> None:
+        self._calls.labels(operation, name, error or "").observe(seconds)
+
+    def collect(self) -> Iterator[Metric]:
+        up = GaugeMetricFamily("stateward_ledger_up", "Whether the ledger answered.")
+        gauges = None
+        with suppress(SQLAlchemyError):
+            gauges = self._ledger.transact(_gauges, write=False)
+        up.add_metric([], gauges is not None)
+        yield from (up, *(gauges or []))
+
+
+def _gauges(tx: Tx) -> list[Metric]:
+    def gauge(name: str, about: str, where: Any, *columns: Any) -> Metric:
+        made = GaugeMetricFamily(f"stateward_{name}", about, labels=[c.key for c in columns])
+        query = select(func.count(), *columns).where(where).group_by(*columns)
+        for count, *labels in tx.connection.execute(query):
+            made.add_metric(labels, count)
+        return made
+
+    unfinished = RunRow.status.in_(_UNFINISHED)
+    asked, held = RequestRow.status == "open", LetterRow.status == "open"
+    return [
+        gauge("runs", "Unfinished runs.", unfinished, RunRow.workflow, RunRow.status),
+        gauge("requests", "Open approvals and questions.", asked, RequestRow.workflow),
+        gauge(
+            "dead_letters", "Open dead letters.", held, LetterRow.workflow, LetterRow.error_class
+        ),
+    ]

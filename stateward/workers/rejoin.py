@@ -1,0 +1,79 @@
+"""After a restore, once: compare the ledger's runs with Temporal's workflows."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from sqlalchemy import select
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from stateward import reconcile
+from stateward.core import wire
+from stateward.core.limits import NAME_CHARS
+from stateward.core.values import digest
+from stateward.ledger import restore
+from stateward.ledger.schema import DefinitionRow, MetaRow, RunRow
+from stateward.ledger.store import Ledger
+from stateward.ledger.tx import Tx
+
+# The ledger's times are the workers', and a workflow's are the server's.
+_SKEW_SECONDS = 300
+
+
+async def rejoin(temporal: Client, ledger: Ledger, task_queue: str) -> None:
+    note = f"rejoined {digest(task_queue)[:32]}"
+
+    def due(tx: Tx) -> int | None:
+        epoch = restore.epoch(tx)
+        return None if epoch == 1 or tx.get(MetaRow, name=note, value=str(epoch)) else epoch
+
+    if (epoch := await ledger.read(due)) is not None:
+        await _record_lost(temporal, ledger, task_queue)
+        await _wake_unfinished(temporal, ledger, task_queue)
+        await ledger.write(lambda tx: tx.put(MetaRow(name=note, value=str(epoch))))
+
+
+async def _record_lost(temporal: Client, ledger: Ledger, task_queue: str) -> None:
+    def read(tx: Tx) -> tuple[float, set[str]]:
+        names = select(DefinitionRow.name).filter_by(task_queue=task_queue)
+        return restore.known_until(tx), set(tx.connection.scalars(names))
+
+    known_until, names = await ledger.read(read)
+    since = datetime.fromtimestamp(max(known_until - _SKEW_SECONDS, 0), UTC)
+    query = f"TaskQueue = '{task_queue}' AND StartTime > '{since.isoformat()}'"
+    async for found in temporal.list_workflows(query, rpc_timeout=reconcile.RPC_TIMEOUT):
+        owner = await found.memo_value("ledger", None)
+        # One that a plain client or a schedule started has no memo. If it still runs, it records
+        # itself, or is found out at its next step.
+        ours = owner == ledger.id or (owner is None and found.close_time is not None)
+        if ours and found.workflow_type in names and len(found.id) <= NAME_CHARS:
+            about: dict[str, Any] = {
+                "id": found.id,
+                "workflow": found.workflow_type,
+                "task_queue": task_queue,
+            }
+            await ledger.write(partial(restore.lose, **about))
+        if found.close_time is None and found.workflow_type in names:
+            await _wake(temporal, found.id)
+
+
+async def _wake_unfinished(temporal: Client, ledger: Ledger, task_queue: str) -> None:
+    """A workflow may be waiting on a step or a request that the ledger no longer has."""
+    query = select(RunRow.id, RunRow.visit).filter_by(task_queue=task_queue, ended_at=None)
+    for run, visit in await ledger.read(lambda tx: tx.connection.execute(query).all()):
+        if visit and await reconcile.describe(temporal, run) is None:
+            await reconcile.revive(temporal, ledger, run, "is no longer in Temporal")
+        else:
+            await reconcile.examine(temporal, ledger, run)
+            await _wake(temporal, run)
+
+
+async def _wake(temporal: Client, run: str) -> None:
+    try:
+        await temporal.get_workflow_handle(run).signal(wire.WAKE, rpc_timeout=reconcile.RPC_TIMEOUT)
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
