@@ -23,8 +23,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from stateward import Agent, App, ModelRequest, RunHandle, ScriptedModel, ToolCall, Window, tool
+from stateward import Agent, App, RunHandle, Window, tool
 from stateward.core.messages import ToolResult
+from stateward.models import ModelRequest, ScriptedModel, ToolCall
 from stateward.testing import Environment, environment, temporal_server
 
 TURNS_PER_MESSAGE = 10

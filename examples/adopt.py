@@ -16,7 +16,8 @@ from temporalio.worker import Worker
 
 with workflow.unsafe.imports_passed_through():
     from examples.support import Api, Outside, Record, count, serving, throwaway
-    from stateward import App, Approval, Context, Plugin, call_effect, effect
+    from stateward import App, Approval, Context, effect
+    from stateward.temporal import Plugin, call_effect
 
 billing = Api("BILLING_URL")
 

@@ -20,21 +20,8 @@ from unittest.mock import patch
 from pydantic import BaseModel
 
 from examples.support import count, tell, throwaway
-from stateward import (
-    Agent,
-    App,
-    Approval,
-    Context,
-    Machine,
-    ModelRequest,
-    Next,
-    Refused,
-    Run,
-    ScriptedModel,
-    ToolCall,
-    effect,
-    tool,
-)
+from stateward import Agent, App, Approval, Context, Machine, Next, Refused, Run, effect, tool
+from stateward.models import ModelRequest, ScriptedModel, ToolCall
 
 FILE = "prices.py"
 BROKEN = "def total(prices):\n    return sum(prices[1:])\n"

@@ -16,19 +16,8 @@ from email.message import EmailMessage
 from pydantic import BaseModel
 
 from examples.support import Api, Outside, Record, count, serving, tell, throwaway, worker_process
-from stateward import (
-    Agent,
-    App,
-    Approval,
-    Context,
-    Machine,
-    Next,
-    Refused,
-    Run,
-    ScriptedModel,
-    TryAgain,
-    effect,
-)
+from stateward import Agent, App, Approval, Context, Machine, Next, Refused, Run, TryAgain, effect
+from stateward.models import ScriptedModel
 
 crm = Api("CRM_URL")
 

@@ -12,9 +12,10 @@ from decimal import Decimal
 from pydantic import BaseModel
 
 from examples.support import throwaway
-from stateward import Agent, App, Budget, Machine, ModelRequest, Next, Run, ScriptedModel
+from stateward import Agent, App, Budget, Machine, Next, Run
 from stateward.core.messages import Reply, Usage
 from stateward.memory import Memory
+from stateward.models import ModelRequest, ScriptedModel
 
 CAUSES = {"fan": "a worn fan bearing", "battery": "an aged battery", "gps": "a loose antenna"}
 

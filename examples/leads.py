@@ -14,22 +14,9 @@ from pydantic import BaseModel
 from temporalio.common import RetryPolicy
 
 from examples.support import Api, Outside, Record, count, serving, tell, throwaway
-from stateward import (
-    Agent,
-    App,
-    Context,
-    Machine,
-    ModelFault,
-    ModelRequest,
-    Next,
-    Refused,
-    Run,
-    RunHeld,
-    ScriptedModel,
-    Verdict,
-    effect,
-    tool,
-)
+from stateward import Agent, App, Context, Machine, Next, Refused, Run, Verdict, effect, tool
+from stateward.errors import RunHeld
+from stateward.models import ModelFault, ModelRequest, ScriptedModel
 
 crm = Api("LEADS_URL")
 Label = Literal["qualified", "unqualified"]

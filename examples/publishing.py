@@ -12,19 +12,8 @@ from datetime import UTC, datetime, timedelta
 from pydantic import AwareDatetime, BaseModel
 
 from examples.support import Api, Outside, Record, count, serving, tell, throwaway
-from stateward import (
-    Agent,
-    App,
-    Approval,
-    Context,
-    Machine,
-    Next,
-    Refused,
-    Run,
-    ScriptedModel,
-    effect,
-    tool,
-)
+from stateward import Agent, App, Approval, Context, Machine, Next, Refused, Run, effect, tool
+from stateward.models import ScriptedModel
 
 cms = Api("CMS_URL")
 

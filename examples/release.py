@@ -17,19 +17,8 @@ from unittest.mock import patch
 from pydantic import BaseModel, Field
 
 from examples.support import count, tell, throwaway
-from stateward import (
-    Agent,
-    App,
-    Approval,
-    Context,
-    Machine,
-    Next,
-    Refused,
-    Run,
-    ScriptedModel,
-    effect,
-    tool,
-)
+from stateward import Agent, App, Approval, Context, Machine, Next, Refused, Run, effect, tool
+from stateward.models import ScriptedModel
 
 
 def git(*arguments: str, stdin: str = "") -> str:

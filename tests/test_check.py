@@ -9,8 +9,9 @@ from itertools import pairwise
 import pytest
 from pydantic import BaseModel
 
-from stateward import Agent, App, Approval, Machine, Retry, ScriptedModel, effect, tool
+from stateward import Agent, App, Approval, Machine, Retry, effect, tool
 from stateward.core.check import check
+from stateward.models import ScriptedModel
 
 DAY = timedelta(days=1)
 

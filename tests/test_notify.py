@@ -18,20 +18,12 @@ from sqlalchemy import event
 from standardwebhooks import Webhook, WebhookVerificationError
 from structlog.testing import capture_logs
 
-from stateward import (
-    Agent,
-    App,
-    Approval,
-    InvalidInput,
-    RunHeld,
-    ScriptedModel,
-    ToolCall,
-    effect,
-    serve,
-)
+from stateward import Agent, App, Approval, effect, serve
+from stateward.errors import InvalidInput, RunHeld
 from stateward.ledger.notices import NoticeRow, WatchRow
 from stateward.ledger.schema import RequestRow, Row, RunRow
 from stateward.ledger.store import Ledger
+from stateward.models import ScriptedModel, ToolCall
 from stateward.testing.environment import isolated_settings
 from stateward.workers import notify
 from stateward.workers.notify import Notifier, NotifySettings, keep_notifying

@@ -21,7 +21,8 @@ from benchmarks.chaos import plan
 from benchmarks.chaos.audit import Report, missed
 from benchmarks.chaos.phase import Setup, run_phase
 from examples.retail.fleet import unwind_on_signals
-from stateward import InvalidInput, Settings, StatewardError
+from stateward import Settings, StatewardError
+from stateward.errors import InvalidInput
 
 _LONG_FREEZE_LIMIT_SECONDS = 300
 

@@ -10,9 +10,10 @@ from typing import Any
 import httpx
 
 from benchmarks.chaos.plan import SETTLE_SECONDS, TIMEOUT_SECONDS, Plan
-from stateward import Agent, App, Approval, Context, ScriptedModel, ToolCall, effect
+from stateward import Agent, App, Approval, Context, effect
 from stateward.core.messages import ModelRequest, UserMessage
 from stateward.core.tools import Tool
+from stateward.models import ScriptedModel, ToolCall
 
 NAME = "chaos"
 ROLE = "finance"

@@ -19,7 +19,8 @@ from contextlib import (
 
 from pydantic import SecretStr
 
-from stateward import InvalidInput, Settings, StatewardError
+from stateward import Settings, StatewardError
+from stateward.errors import InvalidInput
 from stateward.ledger.databases import ledger_url
 from stateward.workers.embedded import EmbeddedServer, embedded_server
 

@@ -15,9 +15,11 @@ from benchmarks.chaos.app import NAME, ROLE, assignment
 from benchmarks.chaos.audit import Decision, Story
 from benchmarks.chaos.bank import Bank
 from benchmarks.chaos.plan import SETTLE_SECONDS, TIMEOUT_SECONDS
-from stateward import Client, NotCounted, RunEnded, Settings, Unreachable, signed_decision
+from stateward import Client, Settings
+from stateward.client import signed_decision
 from stateward.client.inbox import Letter, PendingRequest
 from stateward.core.records import ENDED, Delivery
+from stateward.errors import NotCounted, RunEnded, Unreachable
 
 T = TypeVar("T")
 _REQUESTER = "sam"

@@ -13,8 +13,8 @@ from benchmarks.speed.arena import BARE, DBOS, LANGGRAPH, OURS, PYDANTIC, Arena
 from benchmarks.speed.contenders import PATIENCE, Faulty, InProcess, kill
 from benchmarks.speed.report import Figure, Row
 from benchmarks.speed.script import Job
-from stateward import RunHeld
 from stateward.demo.bank import open_bank
+from stateward.errors import RunHeld
 
 _STALLED = {"stalled_look": "a read", "stalled_pay": "an effect"}
 _REFUNDS = {"refund": "no lookup", "careful_refund": "with a lookup"}

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from stateward.core.app import App
 from stateward.ledger.store import Ledger
-from stateward.models import Gateway
+from stateward.models.gateway import Gateway
 from stateward.settings import Settings
 from stateward.telemetry import Telemetry
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stateward import Client, InvalidInput, NotCounted
+from stateward import Client
 from stateward.cli import layout
 from stateward.cli.layout import moment, prose, whole
 from stateward.cli.options import By, Json, OfRun, Reason, Roles, Workflow, option
@@ -27,6 +27,7 @@ from stateward.client import blocking
 from stateward.core.approval import bars_person
 from stateward.core.records import Delivery, Request
 from stateward.core.text import check_label
+from stateward.errors import InvalidInput, NotCounted
 
 RequestId = Annotated[str, typer.Argument(metavar="REQUEST", help="From `stateward approvals`.")]
 

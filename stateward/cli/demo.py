@@ -25,7 +25,7 @@ from stateward.core.messages import check_model
 from stateward.core.records import ENDED
 from stateward.demo.bank import Bank, open_bank
 from stateward.demo.worker import Worker
-from stateward.models import check_credentials
+from stateward.models.endpoints import check_credentials
 
 _REQUEST = "Order 1042 arrived broken. Please refund it in full."
 

@@ -9,11 +9,12 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from stateward import Client, InvalidInput
+from stateward import Client
 from stateward.cli import layout, options
 from stateward.cli.options import By, Input, InputFile, Json, Name, Roles, RunId, Tenant, Timeout
 from stateward.cli.reading import hand_off
 from stateward.cli.shared import complain, parse_json, print_json, say, with_client
+from stateward.errors import InvalidInput
 
 T = TypeVar("T")
 ScheduleId = Annotated[str, typer.Argument(metavar="ID", help="The schedule's id.")]

@@ -8,8 +8,9 @@ from typing import Annotated
 import httpx
 from pydantic import BaseModel, Field
 
-from stateward import Agent, App, Approval, Context, Refused, ScriptedModel, ToolCall, effect, tool
+from stateward import Agent, App, Approval, Context, Refused, effect, tool
 from stateward.core.messages import ModelRequest, ToolResult
+from stateward.models import ScriptedModel, ToolCall
 
 
 class Order(BaseModel):

@@ -1,8 +1,29 @@
-"""Provider wire protocols on httpx. A call is one attempt; the agent loop owns retries."""
+"""The scripted model, and what a model of your own takes, gives and raises."""
 
-from stateward.models.endpoints import check_credentials
-from stateward.models.gateway import Gateway
+from stateward.core.messages import (
+    Model,
+    ModelFault,
+    ModelRequest,
+    Reply,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    Usage,
+    UserMessage,
+)
 from stateward.models.prices import cost
 from stateward.models.scripted import ScriptedModel
 
-__all__ = ["Gateway", "ScriptedModel", "check_credentials", "cost"]
+__all__ = [
+    "Model",
+    "ModelFault",
+    "ModelRequest",
+    "Reply",
+    "ScriptedModel",
+    "ToolCall",
+    "ToolResult",
+    "ToolSpec",
+    "Usage",
+    "UserMessage",
+    "cost",
+]

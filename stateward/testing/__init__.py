@@ -3,8 +3,6 @@
 Importing this does not load pytest, so an app's own module may declare its `Drills`.
 """
 
-from stateward.core.messages import ModelFault, ModelRequest, Reply, ToolCall, ToolResult, Usage
-from stateward.models import ScriptedModel
 from stateward.testing.cases.export import export_case
 from stateward.testing.cases.format import Case, case_files
 from stateward.testing.cases.replay import Replayed, replay
@@ -19,14 +17,7 @@ __all__ = [
     "DrillResult",
     "Drills",
     "Environment",
-    "ModelFault",
-    "ModelRequest",
     "Replayed",
-    "Reply",
-    "ScriptedModel",
-    "ToolCall",
-    "ToolResult",
-    "Usage",
     "case_files",
     "drill",
     "environment",

@@ -24,7 +24,7 @@ from stateward.core.table import Table
 from stateward.core.tools import Tool
 from stateward.ledger.schema import StepRow
 from stateward.ledger.store import Clock, Ledger
-from stateward.models import Gateway
+from stateward.models.gateway import Gateway
 from stateward.settings import Settings
 from stateward.testing.environment import Environment
 from stateward.workers.plugin import Plugin

@@ -3,8 +3,10 @@ from decimal import Decimal
 
 import pytest
 
-from stateward import Agent, App, Budget, RunHeld, ScriptedModel, ToolCall, tool
+from stateward import Agent, App, Budget, tool
 from stateward.core.messages import Reply, Usage
+from stateward.errors import RunHeld
+from stateward.models import ScriptedModel, ToolCall
 
 PRICES = {"scripted": (10_000, 0)}
 

@@ -3,8 +3,10 @@ import asyncio
 import pytest
 from pydantic import BaseModel
 
-from stateward import Agent, App, Context, Machine, NotFound, ScriptedModel, ToolCall, effect
+from stateward import Agent, App, Context, Machine, effect
 from stateward.core.messages import ToolResult, UserMessage
+from stateward.errors import NotFound
+from stateward.models import ScriptedModel, ToolCall
 
 
 class Note(BaseModel):

@@ -3,18 +3,10 @@ from datetime import timedelta
 
 import pytest
 
-from stateward import (
-    Agent,
-    App,
-    Context,
-    NotCounted,
-    ScriptedModel,
-    ToolCall,
-    TryAgain,
-    effect,
-    tool,
-)
+from stateward import Agent, App, Context, TryAgain, effect, tool
 from stateward.core.messages import ToolResult, UserMessage
+from stateward.errors import NotCounted
+from stateward.models import ScriptedModel, ToolCall
 
 
 def heard(request):

@@ -1,7 +1,8 @@
 import asyncio
 
-from stateward import Agent, App, ModelFault
+from stateward import Agent, App
 from stateward.core.messages import Reply
+from stateward.models import ModelFault
 
 
 class Scripted:

@@ -4,17 +4,9 @@ from datetime import timedelta
 import pytest
 from pydantic import BaseModel
 
-from stateward import (
-    Agent,
-    App,
-    Approval,
-    Machine,
-    NotCounted,
-    ScriptedModel,
-    ToolCall,
-    effect,
-    tool,
-)
+from stateward import Agent, App, Approval, Machine, effect, tool
+from stateward.errors import NotCounted
+from stateward.models import ScriptedModel, ToolCall
 
 
 def echo(request):

@@ -3,19 +3,11 @@ import re
 
 import pytest
 
-from stateward import (
-    Agent,
-    App,
-    DeclarationError,
-    ModelFault,
-    RunHeld,
-    ScriptedModel,
-    ToolCall,
-    Window,
-    tool,
-)
+from stateward import Agent, App, Window, tool
 from stateward.core import window
 from stateward.core.messages import Reply, ToolResult, UserMessage
+from stateward.errors import DeclarationError, RunHeld
+from stateward.models import ModelFault, ScriptedModel, ToolCall
 
 
 def is_whole(messages):

@@ -15,8 +15,9 @@ import structlog
 from pydantic import BaseModel
 from typer.testing import CliRunner
 
-from stateward import Agent, App, Approval, Machine, ScriptedModel, ToolCall, effect, tool
+from stateward import Agent, App, Approval, Machine, effect, tool
 from stateward.cli import build
+from stateward.models import ScriptedModel, ToolCall
 
 COMMANDS = build()
 

@@ -4,9 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from stateward import NotCounted, RunHandle, RunHeld, StatewardError, Unreachable
+from stateward import RunHandle, StatewardError
 from stateward.client.blocking import connect_blocking
 from stateward.core.records import Request
+from stateward.errors import NotCounted, RunHeld, Unreachable
 
 
 @pytest.fixture

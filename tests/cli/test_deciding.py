@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from stateward import RunEnded, RunHeld
 from stateward.cli import deciding
+from stateward.errors import RunEnded, RunHeld
 
 DANA = ("--by", "dana", "--role", "finance")
 

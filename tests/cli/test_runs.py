@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from stateward import RunEnded, RunHeld
+from stateward.errors import RunEnded, RunHeld
 
 HOSTILE = "[bold]x[/] :smile: \x1b[2J\x1b]0;t\x07 \x00 \u202e\r\nReceipts  forged"
 

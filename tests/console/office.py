@@ -13,20 +13,13 @@ import httpx
 from pydantic import BaseModel
 from temporalio.common import RetryPolicy
 
-from stateward import (
-    Agent,
-    App,
-    Approval,
-    Machine,
-    RunHeld,
-    ScriptedModel,
-    ToolCall,
-    effect,
-)
+from stateward import Agent, App, Approval, Machine, effect
 from stateward.console import ConsoleSettings, Grant, create_console, tokens
 from stateward.console.people import PERMISSIONS, Person
 from stateward.console.serve import listen, serving
 from stateward.core.messages import Reply, Usage
+from stateward.errors import RunHeld
+from stateward.models import ScriptedModel, ToolCall
 from stateward.testing.environment import Environment
 
 PATIENCE = 60

@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack
 import pytest
 import pytest_asyncio
 
-from stateward import RunEnded
 from stateward.console import serve_console, tokens
+from stateward.errors import RunEnded
 from stateward.testing.environment import environment
 from tests.console.office import PATIENCE, open_office, options
 

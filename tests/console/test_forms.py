@@ -4,8 +4,8 @@ from enum import Enum
 import pytest
 from pydantic import BaseModel, TypeAdapter
 
-from stateward import InvalidInput
 from stateward.console import diagram, forms
+from stateward.errors import InvalidInput
 
 
 class Speed(Enum):

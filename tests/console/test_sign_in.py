@@ -7,9 +7,9 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from fastapi import FastAPI
 
-from stateward import InvalidInput
 from stateward.console import ConsoleSettings, Grant, create_console, serve_console
 from stateward.console.serve import listen, serving
+from stateward.errors import InvalidInput
 from tests.console.office import PATIENCE, open_office, options
 from tests.console.provider import Provider
 

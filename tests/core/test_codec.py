@@ -26,10 +26,11 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from stateward import InvalidInput, tool
+from stateward import tool
 from stateward.core import limits
 from stateward.core.codec import Codec, Unfit
 from stateward.core.values import bounded, canonical, changes, digest
+from stateward.errors import InvalidInput
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 MONEY = st.decimals(-(10**12), 10**12, places=2)

@@ -7,7 +7,9 @@ import pytest
 from pydantic import SecretStr
 from temporalio.common import RetryPolicy
 
-from stateward import Agent, App, Approval, DeclarationError, Plugin, effect, tool
+from stateward import Agent, App, Approval, effect, tool
+from stateward.errors import DeclarationError
+from stateward.temporal import Plugin
 
 HOUR = timedelta(hours=1)
 

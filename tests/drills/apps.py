@@ -6,7 +6,8 @@ from datetime import timedelta
 from pydantic import BaseModel
 
 from stateward import Agent, App, Approval, Context, Machine, Refused, Verdict, effect, tool
-from stateward.testing import Drills, ScriptedModel, ToolCall
+from stateward.models import ScriptedModel, ToolCall
+from stateward.testing import Drills
 
 ASK = "Refund order 1042"
 SCRIPT = ScriptedModel(

@@ -6,8 +6,10 @@ import pytest
 from pydantic import BaseModel
 from temporalio.common import RetryPolicy
 
-from stateward import Agent, App, InvalidInput, Machine, Refused, RunEnded, RunHeld, effect
-from stateward.testing import Case, ModelFault, ScriptedModel, ToolCall, case_files, export_case
+from stateward import Agent, App, Machine, Refused, effect
+from stateward.errors import InvalidInput, RunEnded, RunHeld
+from stateward.models import ModelFault, ScriptedModel, ToolCall
+from stateward.testing import Case, case_files, export_case
 from tests.drills.apps import ASK, SCRIPT, Bank, careful, judged, refunds, screening
 from tests.models.provider import Provider, answer, call
 

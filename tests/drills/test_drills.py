@@ -8,8 +8,10 @@ import pytest
 from pydantic import BaseModel
 
 from examples.drills import drill_example
-from stateward import Agent, App, DeclarationError, InvalidInput, Machine, StatewardError, effect
-from stateward.testing import Drills, ScriptedModel, ToolCall
+from stateward import Agent, App, Machine, StatewardError, effect
+from stateward.errors import DeclarationError, InvalidInput
+from stateward.models import ScriptedModel, ToolCall
+from stateward.testing import Drills
 from stateward.testing.drills.catalogue import DRILLS, chosen
 from tests.drills.apps import ASK, Bank, refunds, verdicts
 

@@ -13,8 +13,10 @@ from pathlib import Path
 import pytest
 from temporalio.api.sdk.v1 import WorkflowMetadata
 
-from stateward import Agent, App, Approval, NotCounted, RunHeld, ScriptedModel, ToolCall
+from stateward import Agent, App, Approval
 from stateward.core.messages import ToolResult
+from stateward.errors import NotCounted, RunHeld
+from stateward.models import ScriptedModel, ToolCall
 
 WAIT = 60
 ROOT = Path(__file__).parents[2]

@@ -8,7 +8,9 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator
 
-from stateward import Approval, Context, NotFound, ToolCall, effect
+from stateward import Approval, Context, effect
+from stateward.errors import NotFound
+from stateward.models import ToolCall
 from tests.engine.bank import Receipt, pay, pay_blocking, refunds
 from tests.engine.support import (
     DANA,

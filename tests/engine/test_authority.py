@@ -4,7 +4,9 @@ import json
 import shutil
 from datetime import timedelta
 
-from stateward import Approval, ToolCall, connect, effect, signed_decision, tool
+from stateward import Approval, connect, effect, tool
+from stateward.client import signed_decision
+from stateward.models import ToolCall
 from stateward.signals.keys import signing_key
 from tests.engine.bank import Receipt, pay, refunds
 from tests.engine.support import (

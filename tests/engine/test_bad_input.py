@@ -4,8 +4,9 @@ import uuid
 
 import pytest
 
-from stateward import App, InvalidInput, NotFound, Settings, connect
+from stateward import App, Settings, connect
 from stateward.core import limits
+from stateward.errors import InvalidInput, NotFound
 from tests.engine.support import WAIT, app_of, start
 from tests.engine.test_odd_values import UNFIT, nested
 

@@ -8,8 +8,9 @@ from decimal import Decimal
 
 from pydantic import BaseModel
 
-from stateward import Agent, App, Context, Refused, ScriptedModel, ToolCall, tool
+from stateward import Agent, App, Context, Refused, tool
 from stateward.core.messages import UserMessage
+from stateward.models import ScriptedModel, ToolCall
 from tests.engine.bank import quickly, refunds
 from tests.engine.support import (
     DANA,

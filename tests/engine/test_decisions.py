@@ -8,9 +8,10 @@ import pytest
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
-from stateward import Approval, RunEnded
+from stateward import Approval
 from stateward.client.link import Link
 from stateward.core.messages import ModelFault
+from stateward.errors import RunEnded
 from tests.engine.bank import refunds
 from tests.engine.support import (
     DANA,

@@ -3,8 +3,9 @@
 import json
 import random
 
-from stateward import Context, ScriptedModel, ToolCall, effect, tool
+from stateward import Context, effect, tool
 from stateward.core.messages import ToolResult
+from stateward.models import ScriptedModel, ToolCall
 from tests.engine.bank import pay, refunds
 from tests.engine.support import (
     DANA,

@@ -11,7 +11,8 @@ from datetime import timedelta
 
 import pytest
 
-from stateward import InvalidInput, Settings, Unreachable
+from stateward import Settings
+from stateward.errors import InvalidInput, Unreachable
 from stateward.ledger.store import Ledger
 from tests.engine.bank import refunds
 from tests.engine.support import WAIT, call, entries, heard, running, until

@@ -3,8 +3,10 @@
 import pytest
 from pydantic import BaseModel, ConfigDict
 
-from stateward import App, Machine, RunEnded, ToolCall, tool
+from stateward import App, Machine, tool
 from stateward.core.messages import ModelFault
+from stateward.errors import RunEnded
+from stateward.models import ToolCall
 from tests.engine.bank import quickly, refunds
 from tests.engine.support import (
     DANA,

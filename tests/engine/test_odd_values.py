@@ -6,8 +6,9 @@ from typing import Any
 
 import pytest
 
-from stateward import Context, Refused, ToolCall, TryAgain, effect, tool
+from stateward import Context, Refused, TryAgain, effect, tool
 from stateward.core import limits
+from stateward.models import ToolCall
 from tests.engine.bank import pay, quickly, refunds
 from tests.engine.support import (
     DANA,

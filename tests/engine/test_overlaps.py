@@ -1,7 +1,8 @@
 from copy import copy
 
-from stateward import Agent, App, ScriptedModel, ToolCall, tool
+from stateward import Agent, App, tool
 from stateward.activities import entry, turn
+from stateward.models import ScriptedModel, ToolCall
 
 
 async def test_an_attempt_that_read_its_step_before_the_last_turn_takes_no_turn(env, monkeypatch):

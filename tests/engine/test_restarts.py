@@ -8,14 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from stateward import ToolCall, tool
+from stateward import tool
+from stateward.models import ToolCall
 from tests.engine.bank import refunds
 from tests.engine.support import DANA, FINANCE, app_of, call, heard, histories, start, until
 
 ONE_FILE = """
 import datetime, os, random
 import httpx
-from stateward import Agent, App, ScriptedModel, ToolCall, tool
+from stateward import Agent, App, tool
+from stateward.models import ScriptedModel, ToolCall
 
 BANK = os.environ["BANK"]
 LOADED = datetime.datetime.now(), random.random()

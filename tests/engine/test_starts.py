@@ -13,7 +13,8 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.converter import DataConverter
 from temporalio.service import RPCError, RPCStatusCode
 
-from stateward import Conflict, InvalidInput, Unreachable, connect, reconcile, serve
+from stateward import connect, reconcile, serve
+from stateward.errors import Conflict, InvalidInput, Unreachable
 from tests.engine.bank import refunds
 from tests.engine.support import (
     FINANCE,

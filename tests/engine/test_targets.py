@@ -2,7 +2,7 @@
 
 import pytest
 
-from stateward import RunHeld
+from stateward.errors import RunHeld
 from tests.engine.bank import refunds
 from tests.engine.support import (
     DANA,

@@ -9,7 +9,7 @@ import pytest
 
 from examples import crm, discount, leads, publishing, release
 from examples.support import worker_process
-from stateward import RunHeld
+from stateward.errors import RunHeld
 from stateward.testing import environment
 from stateward.testing.environment import isolated_settings
 from stateward.workers.embedded import embedded_server

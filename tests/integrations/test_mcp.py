@@ -11,8 +11,10 @@ from pathlib import Path
 import pytest
 from temporalio.common import RetryPolicy
 
-from stateward import Agent, App, Approval, RunHeld, ScriptedModel, ToolCall, Unreachable
+from stateward import Agent, App, Approval
+from stateward.errors import RunHeld, Unreachable
 from stateward.mcp import Server
+from stateward.models import ScriptedModel, ToolCall
 
 BANK, NOTES = (Path(__file__).with_name(name) for name in ("bank.py", "notes.py"))
 TOKEN = "Bearer token-of-the-bank"

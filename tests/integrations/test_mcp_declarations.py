@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
-from stateward import DeclarationError
 from stateward.core.codec import Unfit
+from stateward.errors import DeclarationError
 from stateward.mcp import Server
 
 PAY = {

@@ -6,7 +6,7 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage
 
-from stateward import Agent, App, DeclarationError, effect, tool
+from stateward import Agent, App, effect, tool
 from stateward.core.messages import (
     ModelFault,
     ModelRequest,
@@ -16,7 +16,9 @@ from stateward.core.messages import (
     Usage,
     UserMessage,
 )
-from stateward.models import Gateway, cost
+from stateward.errors import DeclarationError
+from stateward.models import cost
+from stateward.models.gateway import Gateway
 from stateward.models.pydantic_ai import PydanticAIModel
 from tests.models.provider import Provider, answer, call, error, raw, sse
 

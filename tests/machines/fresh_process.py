@@ -7,8 +7,9 @@ from pathlib import Path
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
-from stateward import Plugin, Settings, connect
+from stateward import Settings, connect
 from stateward.connection import connect_temporal
+from stateward.temporal import Plugin
 from stateward.workers.serve import working
 from stateward.workflows.runner import definition
 from tests.machines.make_saved import shop

@@ -18,8 +18,9 @@ from pathlib import Path
 from pydantic import BaseModel
 from temporalio.client import Client as Temporal
 
-from stateward import Agent, App, Approval, ScriptedModel, ToolCall, connect
+from stateward import Agent, App, Approval, connect
 from stateward.ledger.schema import Row
+from stateward.models import ScriptedModel, ToolCall
 from stateward.testing.environment import Environment, isolated_settings, temporal_server
 from tests.machines.service import Service
 from tests.machines.support import DANA, asked, finished, held, machine, reaches

@@ -6,7 +6,8 @@ from datetime import timedelta
 
 from pydantic import BaseModel
 
-from stateward import Agent, Approval, Machine, Retry, ScriptedModel, ToolCall
+from stateward import Agent, Approval, Machine, Retry
+from stateward.models import ScriptedModel, ToolCall
 
 HOUR = timedelta(hours=1)
 VALID_FOR = 3 * HOUR

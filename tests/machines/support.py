@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 import pytest
 from pydantic import BaseModel
 
-from stateward import App, Machine, RunEnded, RunHeld
+from stateward import App, Machine
+from stateward.errors import RunEnded, RunHeld
 
 PATIENCE = 60
 DANA = {"by": "dana", "roles": ["finance"]}

@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from stateward import Approval, NotCounted
+from stateward import Approval
+from stateward.errors import NotCounted
 from tests.machines.support import (
     DANA,
     arguments,

@@ -7,7 +7,9 @@ from datetime import timedelta
 
 import pytest
 
-from stateward import Agent, App, Approval, NotCounted, ScriptedModel, ToolCall
+from stateward import Agent, App, Approval
+from stateward.errors import NotCounted
+from stateward.models import ScriptedModel, ToolCall
 from tests.machines.support import (
     DANA,
     asked,

@@ -3,7 +3,8 @@ from datetime import timedelta
 import pytest
 from pydantic import BaseModel, ConfigDict
 
-from stateward import App, DeclarationError, Failure, Machine, Retry, effect
+from stateward import App, Failure, Machine, Retry, effect
+from stateward.errors import DeclarationError
 from tests.machines.support import Order, arguments, machine
 
 

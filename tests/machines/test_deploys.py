@@ -7,7 +7,8 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel, create_model
 
-from stateward import Agent, App, Approval, ScriptedModel, ToolCall
+from stateward import Agent, App, Approval
+from stateward.models import ScriptedModel, ToolCall
 from tests.machines.support import (
     DANA,
     arguments,

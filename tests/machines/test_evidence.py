@@ -5,8 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from stateward import Agent, Approval, Failure, Retry, ScriptedModel
+from stateward import Agent, Approval, Failure, Retry
 from stateward.core.messages import ModelFault
+from stateward.models import ScriptedModel
 from tests.machines.service import QUICK
 from tests.machines.support import (
     DANA,

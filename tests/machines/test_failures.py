@@ -5,10 +5,11 @@ from typing import get_args
 
 import pytest
 
-from stateward import Agent, App, Approval, Failure, Retry, ScriptedModel, ToolCall
+from stateward import Agent, App, Approval, Failure, Retry
 from stateward.core import limits
 from stateward.core.failures import FailureKind
 from stateward.core.messages import ModelFault
+from stateward.models import ScriptedModel, ToolCall
 from tests.machines.support import (
     DANA,
     asked,

@@ -11,8 +11,9 @@ import httpx
 import pytest
 from pydantic import BaseModel
 
-from stateward import Agent, App, Refused, ScriptedModel
+from stateward import Agent, App, Refused
 from stateward.core import limits
+from stateward.models import ScriptedModel
 from tests.machines.support import (
     Order,
     finished,

@@ -21,7 +21,8 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from stateward import App, NotCounted
+from stateward import App
+from stateward.errors import NotCounted
 from stateward.testing.environment import environment
 from tests.machines import random_machines as shapes
 from tests.machines.service import Service

@@ -2,8 +2,10 @@
 
 import pytest
 
-from stateward import Agent, App, NotCounted, ScriptedModel
+from stateward import Agent, App
 from stateward.core.messages import ModelFault
+from stateward.errors import NotCounted
+from stateward.models import ScriptedModel
 from tests.machines.support import ended, finished, held, machine, one_state, running, start
 
 

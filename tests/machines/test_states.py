@@ -2,7 +2,9 @@
 
 import pytest
 
-from stateward import Agent, App, NotCounted, ScriptedModel, ToolCall
+from stateward import Agent, App
+from stateward.errors import NotCounted
+from stateward.models import ScriptedModel, ToolCall
 from tests.machines.support import (
     ended,
     entries,

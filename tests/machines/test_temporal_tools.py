@@ -8,7 +8,8 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 
-from stateward import App, Approval, InvalidInput, NotCounted, NotFound
+from stateward import App, Approval
+from stateward.errors import InvalidInput, NotCounted, NotFound
 from tests.machines.support import (
     DANA,
     PATIENCE,

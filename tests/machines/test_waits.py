@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 from pydantic import BaseModel, Field
 
-from stateward import App, NotCounted
+from stateward import App
+from stateward.errors import NotCounted
 from tests.machines.support import DANA, asked, entries, finished, machine, moves, reaches, running
 
 DAY = timedelta(days=1)

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from stateward import DeclarationError, InvalidInput, NotFound
+from stateward.errors import DeclarationError, InvalidInput, NotFound
 from stateward.ledger.memories import VectorRow, WordRow
 from stateward.memory import Memory, Scope
 from stateward.memory.scope import Call

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from stateward import InvalidInput, Unreachable
+from stateward.errors import InvalidInput, Unreachable
 from stateward.memory import Memory
 from tests.memory import minilm
 from tests.memory.labelled import FACTS

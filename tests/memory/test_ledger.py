@@ -7,8 +7,9 @@ from array import array
 import pytest
 from sqlalchemy import MetaData, make_url, select, update
 
-from stateward import InvalidInput, encryption
+from stateward import encryption
 from stateward.core.values import digest
+from stateward.errors import InvalidInput
 from stateward.ledger import memories
 from stateward.ledger.columns import Content
 from stateward.ledger.schema import Row

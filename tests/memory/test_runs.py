@@ -2,8 +2,9 @@ import json
 
 from pydantic import BaseModel
 
-from stateward import Agent, App, Machine, ScriptedModel, ToolCall
+from stateward import Agent, App, Machine
 from stateward.memory import Memory
+from stateward.models import ScriptedModel, ToolCall
 
 memory = Memory()
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from stateward.core.messages import ModelFault, ModelRequest, UserMessage
-from stateward.models import Gateway
+from stateward.models.gateway import Gateway
 from tests.models.provider import Provider
 
 

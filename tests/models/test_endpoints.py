@@ -4,8 +4,8 @@ import traceback
 import pytest
 
 from stateward.core.errors import InvalidInput
-from stateward.models import ScriptedModel, check_credentials
-from stateward.models.endpoints import resolve
+from stateward.models import ScriptedModel
+from stateward.models.endpoints import check_credentials, resolve
 from stateward.models.transport import Transport
 from tests.models.provider import error
 

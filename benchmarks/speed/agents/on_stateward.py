@@ -6,19 +6,10 @@ import asyncio
 from typing import Any
 
 from benchmarks.speed import script
-from stateward import (
-    Agent,
-    App,
-    Approval,
-    Context,
-    ModelRequest,
-    ScriptedModel,
-    ToolCall,
-    effect,
-    tool,
-)
+from stateward import Agent, App, Approval, Context, effect, tool
 from stateward.core.effects import Effect
 from stateward.core.messages import Reply
+from stateward.models import ModelRequest, ScriptedModel, ToolCall
 
 MOST_TURNS = 200
 

@@ -24,7 +24,7 @@ from stateward.core.records import Record
 from stateward.core.table import Table
 from stateward.core.text import line
 from stateward.core.values import as_text, changes
-from stateward.models import check_credentials
+from stateward.models.endpoints import check_credentials
 from stateward.testing.cases.format import Case, Measures, case_files
 from stateward.testing.cases.people import People
 from stateward.testing.cases.playback import Playback, likeness
