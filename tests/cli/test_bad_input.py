@@ -6,7 +6,10 @@ import pytest
 from stateward.cli.shared import load_app, parse_input
 from stateward.errors import InvalidInput
 
-GOOD = "from stateward import *\nfrom stateward.models import *\napp = App(Agent('a', model=ScriptedModel('hi')))\n"
+GOOD = (
+    "from stateward import *\nfrom stateward.models import *\n"
+    "app = App(Agent('a', model=ScriptedModel('hi')))\n"
+)
 MISTAKES = {
     "show nope": "there is no run 'nope'",
     "why nope --json": "there is no run 'nope'",
