@@ -36,7 +36,7 @@ _LACKING = ("0A000", "58P01", "42501", "42704")
 class _Vector(UserDefinedType[str]):
     cache_ok = True
 
-    def get_col_spec(self) -> str:
+    def get_col_spec(self, **_: object) -> str:
         return "vector"
 
 

@@ -109,7 +109,7 @@ async def test_runs_are_searched_counted_and_flagged_when_no_worker_polls(office
         return ids(office, "/api/runs", office.bearer(), **query)
 
     assert await found() == [*waiting[::-1], held.id]
-    assert await found(q=" pRIYā ") == await found(tenant="acme") == waiting[::-1]
+    assert await found(q=" PRIYĀ ") == await found(tenant="acme") == waiting[::-1]
     assert await found(q="priya") == await found(tenant="ACME") == await found(q="\\") == []
     assert await found(q="%") == await found(q="/100%_") == await found(q="_")
     assert await found(q="%") == await found(status="held", workflow="") == [held.id]

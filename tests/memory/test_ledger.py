@@ -5,13 +5,12 @@ import uuid
 from array import array
 
 import pytest
-from sqlalchemy import MetaData, make_url, select, update
+from sqlalchemy import MetaData, make_url, select
 
 from stateward import encryption
 from stateward.core.values import digest
 from stateward.errors import InvalidInput
-from stateward.ledger import memories
-from stateward.ledger.columns import Content
+from stateward.ledger import memories, transfer
 from stateward.ledger.schema import Row
 from stateward.memory import Memory, Scope
 from stateward.memory.scope import Call
@@ -37,14 +36,6 @@ def raw_rows(ledger):
     found.reflect(ledger.engine, only=lambda name, _: name.startswith("stateward_fact"))
     with ledger.engine.connect() as connection:
         return {name: connection.execute(select(t)).all() for name, t in found.tables.items()}
-
-
-def rewrite_content(tx):
-    for table in TABLES:
-        names = [column.name for column in table.c if isinstance(column.type, Content)]
-        for row in tx.connection.execute(select(table)).mappings().all() if names else []:
-            change = update(table).where(*(key == row[key] for key in table.primary_key))
-            tx.connection.execute(change.values({name: row[name] for name in names}))
 
 
 def in_run(ledger, run):
@@ -76,8 +67,7 @@ async def test_encryption_hides_every_word_and_vector_and_changes_no_answer(conn
 
     encryption.add_key(keys)
     ledger = connect(encryption_keys=keys)._link.ledger
-    for step in (rewrite_content, ledger.note_key, memories.drop_plain_indexes):
-        await ledger.write(step)
+    await transfer.reencrypt(ledger)
     keys.write_text(keys.read_text().partition(f"# {old_key}")[0])
     rotated = connect(encryption_keys=keys)
     assert await answers(rotated) == mixed
