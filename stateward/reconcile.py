@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
@@ -59,13 +60,20 @@ def _forget(tx: Tx, run: str) -> bool:
     return True
 
 
-async def describe(temporal: Client, run: str) -> WorkflowExecutionDescription | None:
+@contextmanager
+def unless_gone() -> Iterator[None]:
+    """For calls about a workflow that Temporal may no longer have, or that may have ended."""
     try:
-        return await temporal.get_workflow_handle(run).describe(rpc_timeout=RPC_TIMEOUT)
+        yield
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise
-        return None
+
+
+async def describe(temporal: Client, run: str) -> WorkflowExecutionDescription | None:
+    with unless_gone():
+        return await temporal.get_workflow_handle(run).describe(rpc_timeout=RPC_TIMEOUT)
+    return None
 
 
 async def examine(temporal: Client, ledger: Ledger, run: str) -> str | None:

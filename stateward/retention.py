@@ -10,13 +10,12 @@ from functools import partial
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client
-from temporalio.service import RPCError, RPCStatusCode
 
 from stateward.core.text import describe_error
 from stateward.ledger import databases, erasure, memories
 from stateward.ledger.store import Ledger
 from stateward.ledger.tx import RunTx
-from stateward.reconcile import RPC_TIMEOUT, describe
+from stateward.reconcile import RPC_TIMEOUT, describe, unless_gone
 
 log = logging.getLogger("stateward")
 
@@ -40,24 +39,31 @@ async def erase(temporal: Client, ledger: Ledger, run: str, by: str) -> list[str
     return ids
 
 
-async def _delete_history(temporal: Client, run: str) -> None:
-    """Every execution. Temporal's list has those from before a reset, but lags behind the last."""
+async def _executions(temporal: Client, run: str) -> set[str]:
+    """The list has those from before a reset, but lags. The chain of rollovers does not."""
     quoted = run.replace("\\", "\\\\").replace("'", "\\'")
     listed = temporal.list_workflows(f"WorkflowId = '{quoted}'", rpc_timeout=RPC_TIMEOUT)
-    executions = {each.run_id async for each in listed}
-    latest = await describe(temporal, run)
-    for execution in executions | ({latest.run_id} if latest else set()):
+    found, latest = {each.run_id async for each in listed}, await describe(temporal, run)
+    execution = latest.run_id if latest else ""
+    while execution and execution not in found:
+        found.add(execution)
+        handle = temporal.get_workflow_handle(run, run_id=execution)
+        with unless_gone():
+            first = await anext(handle.fetch_history_events(page_size=1, rpc_timeout=RPC_TIMEOUT))
+            execution = first.workflow_execution_started_event_attributes.continued_execution_run_id
+    return found
+
+
+async def _delete_history(temporal: Client, run: str) -> None:
+    for execution in await _executions(temporal, run):
         request = DeleteWorkflowExecutionRequest(
             namespace=temporal.namespace,
             workflow_execution=WorkflowExecution(workflow_id=run, run_id=execution),
         )
-        try:
+        with unless_gone():
             await temporal.workflow_service.delete_workflow_execution(
                 request, retry=True, timeout=RPC_TIMEOUT
             )
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
 
 
 async def prune(ledger: Ledger, age: timedelta, by: str) -> int:

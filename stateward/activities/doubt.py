@@ -48,6 +48,8 @@ def raise_doubt(job: Job, tx: RunTx, step: StepRow, write: Write, token: str) ->
     }
     doubted = put_record(tx, step, write, record, attempt, None)
     steps.remember(tx, step, slot=write.slot)
+    # It may have been decided already. If nothing was written, a new one opens.
+    steps.close_requests(tx, step.place, "the ledger was restored")
     effects.note(tx, doubted, "unknown", _PROBLEM, error=_PROBLEM, doubted=True)
     return AGAIN
 

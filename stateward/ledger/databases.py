@@ -112,7 +112,7 @@ def _mysql(url: URL, isolation: str) -> Engine:
     # the pool replaces them sooner.
     idle = f"SET wait_timeout = {2 * IDLE_SECONDS}"
     defaults = {"charset": "utf8mb4", "init_command": idle, **timeouts}
-    engine = _engine(url, defaults, isolation_level=isolation, pool_recycle=2 * IDLE_SECONDS - 5)
+    engine = _engine(url, defaults, isolation_level=isolation, pool_recycle=IDLE_SECONDS)
 
     @event.listens_for(engine, "connect")
     def measure(connection: Any, record: Any) -> None:

@@ -66,7 +66,11 @@ class Environment:
         """Serve `app` while the block lasts. Keywords override settings for this worker alone."""
         plugin = _OnTestClock(app, settings=self.settings.model_copy(update=settings))
         plugin.clock = self.client._link.ledger.clock
-        async with working(plugin, self.temporal, cached_runs=cached_runs):
+        # The SDK allows a connection only one worker for each task queue.
+        ours = self.temporal
+        address = ours.service_client.config.target_host
+        temporal = await Temporal.connect(address, namespace=ours.namespace, identity=ours.identity)
+        async with working(plugin, temporal, cached_runs=cached_runs):
             yield
 
     async def skip(self, time: timedelta) -> None:
@@ -91,6 +95,7 @@ class Environment:
             "STATEWARD_HOME": str(self.settings.home),
             "STATEWARD_TASK_QUEUE": self.settings.task_queue,
             "STATEWARD_DATABASE_URL": url.get_secret_value() if url else "",
+            "STATEWARD_ENCRYPTION_KEYS": str(self.settings.encryption_keys or ""),
             # A test must not page real people.
             **{f"STATEWARD_NOTIFY_{name}": "" for name in ("WEBHOOKS", "APPRISE", "ROLES")},
         }

@@ -32,6 +32,9 @@ _DYNAMIC_CONFIG = (
     "system.enableActivityEagerExecution=true",
     # No timer or timeout fires sooner than this after it is set; the stock value is a second.
     'history.timerProcessorMaxTimeShift="20ms"',
+    # An erased run's history is deleted only once its last tasks are acknowledged.
+    'history.transferProcessorUpdateAckInterval="2s"',
+    'history.visibilityProcessorUpdateAckInterval="2s"',
     # The version check reports to Temporal's site.
     "frontend.enableServerVersionCheck=false",
 )

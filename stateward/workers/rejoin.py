@@ -8,7 +8,6 @@ from typing import Any
 
 from sqlalchemy import select
 from temporalio.client import Client
-from temporalio.service import RPCError, RPCStatusCode
 
 from stateward import reconcile
 from stateward.core import wire
@@ -72,8 +71,5 @@ async def _wake_unfinished(temporal: Client, ledger: Ledger, task_queue: str) ->
 
 
 async def _wake(temporal: Client, run: str) -> None:
-    try:
+    with reconcile.unless_gone():
         await temporal.get_workflow_handle(run).signal(wire.WAKE, rpc_timeout=reconcile.RPC_TIMEOUT)
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
