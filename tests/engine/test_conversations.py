@@ -6,9 +6,10 @@ from contextlib import asynccontextmanager
 from datetime import date, timedelta
 from decimal import Decimal
 
+import pytest
 from pydantic import BaseModel
 
-from stateward import Agent, App, Context, Refused, tool
+from stateward import Agent, App, Budget, Context, Refused, tool
 from stateward.core.messages import UserMessage
 from stateward.models import ScriptedModel, ToolCall
 from tests.engine.bank import quickly, refunds
@@ -171,10 +172,30 @@ async def test_a_rollover_at_every_step_loses_and_repeats_nothing(env, bank):
 
 
 async def test_budgets_carry_over_a_rollover(env, bank):
+    """Case: Temporal: rollover loses or repeats (a retry budget)."""
     bank.faults += ["busy"] * 9
     async with env.worker(app_of([refunds(bank.url)], call()), history_events=1):
         assert (await held(env, await start(env))).error_class == "retries_exhausted"
     assert len(bank.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("limit", "error_class"),
+    [({"max_turns": 2}, "turn_limit"), ({"budget": Budget(turns=2)}, "budget")],
+    ids=["max_turns", "budget"],
+)
+async def test_a_deadline_and_the_count_of_turns_carry_over_a_rollover(
+    env, bank, limit, error_class
+):
+    """Case: Temporal: rollover loses or repeats (a deadline and counters)."""
+    app = app_of([refunds(bank.url, approval=FINANCE)], call("1"), call("2", amount="x"), **limit)
+    async with env.worker(app, history_events=1):
+        run = await start(env)
+        await asked(run)
+        await env.skip(FINANCE.timeout)
+        assert (await held(env, run)).error_class == error_class
+    assert (await run.show()).refusals[0].cause == "expired"
+    assert (len(await entries(run, "provider")), bank.requests) == (2, [])
 
 
 async def test_prose_that_claims_a_write_has_no_receipt_and_call_like_text_never_runs(env, bank):

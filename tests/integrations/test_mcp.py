@@ -99,6 +99,7 @@ def refunding(order, amount=60):
 
 
 async def test_a_tool_needs_approval_whatever_its_server_hints(env, bank):
+    """Case: Approval: refusal not enforced (an MCP tool)."""
     await bank.start()
     bank.server.tool("get_order", timeout=QUICK["timeout"])
     async with env.worker(app(bank.server.all_tools())):
@@ -107,13 +108,16 @@ async def test_a_tool_needs_approval_whatever_its_server_hints(env, bank):
             ("get_order", {"order_id": "missing"}),
             ("get_order", {"order_id": "7"}),
             refunding("7", "lots"),
+            refunding("8"),
             refunding("7"),
         )
+        await (await run.next_approval(timeout=120)).reject(by="dana")
         request = await run.next_approval(timeout=120)
         assert request.arguments == {"order_id": "7", "amount": 60, "speed": "slow"}
         assert bank.read("refunds") == []
         await request.approve(by="dana", edit={"amount": 55})
-        missing, order, invalid, _ = await results(run)
+        missing, order, invalid, rejected, _ = await results(run)
+    assert "rejected by a person" in rejected
     assert "there is no such order" in missing
     assert json.loads(order) == {"id": "7", "status": "delivered"}
     assert "amount: 'lots' is not of type 'number'" in invalid
