@@ -63,6 +63,11 @@ class Guard:
         await app(scope, receive, with_headers)
 
 
+def own_path(scope: Scope) -> str:
+    """The path beneath wherever the console is mounted."""
+    return str(scope["path"]).removeprefix(scope.get("root_path", "").rstrip("/"))
+
+
 def describe(error: Exception) -> tuple[int, str, str]:
     """The status, stable code and words for an error."""
     if isinstance(error, NotCounted):
@@ -82,7 +87,7 @@ async def refuse(request: Request, error: Exception) -> Response:
     """JSON for the API, and a page for a person."""
     status, code, words = describe(error)
     headers = dict(getattr(error, "headers", None) or {})
-    path = request.scope["path"].removeprefix(request.scope.get("root_path", "").rstrip("/"))
+    path = own_path(request.scope)
     if path.startswith("/api/"):
         headers |= {"WWW-Authenticate": "Bearer"} if status == 401 else {}
         return ExactJSON({"code": code, "detail": words}, status, headers)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import Field, HttpUrl, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from stateward.console.people import Grant
@@ -42,6 +42,7 @@ class ConsoleSettings(BaseSettings):
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.query:
             raise ValueError("must be an address such as https://example.com/path")
+        HttpUrl(url)  # It refuses a port or a host that no browser would take.
         return url.rstrip("/")
 
     @model_validator(mode="after")

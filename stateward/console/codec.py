@@ -1,0 +1,62 @@
+"""The codec server, with which Temporal's UI and CLI read encrypted histories."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi.security import HTTPBearer
+from pydantic import HttpUrl
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from stateward.client import payloads
+from stateward.console.access import credentials
+from stateward.console.guard import own_path
+from stateward.console.people import Person
+from stateward.console.site import Site, site_of
+
+_BEARER = HTTPBearer(auto_error=False, description="A token from `stateward token`.")
+router = APIRouter(prefix="/api/codec", tags=["codec"], dependencies=[Depends(_BEARER)])
+
+
+def _ui_origin(site: Site) -> str | None:
+    """As a browser writes it: in lower case, with no path and no default port."""
+    if (ui := site.options.temporal_ui or payloads.embedded_ui(site.settings)) is None:
+        return None
+    url = HttpUrl(ui)
+    usual = url.port == {"http": 80, "https": 443}[url.scheme]
+    return f"{url.scheme}://{url.host}" + ("" if usual else f":{url.port}")
+
+
+class OpenToTheUI(CORSMiddleware):
+    """The UI's pages may call the codec, and nothing else of the console."""
+
+    def __init__(self, app: ASGIApp, site: Site) -> None:
+        headers = ["Authorization", "X-Namespace"]
+        super().__init__(app, allow_methods=["POST"], allow_headers=headers, allow_credentials=True)
+        self._site = site
+
+    def is_allowed_origin(self, origin: str) -> bool:
+        return origin == _ui_origin(self._site)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        ours = scope["type"] == "http" and own_path(scope).startswith(f"{router.prefix}/")
+        await (super().__call__ if ours else self.app)(scope, receive, send)
+
+
+@router.post("/{direction}")
+async def convert(direction: payloads.Direction, request: Request) -> dict[str, Any]:
+    """Temporal's codec-server protocol. Takes and gives `{"payloads": [...]}`."""
+    site, claims = site_of(request), credentials(request)
+    # The UI cannot send a CSRF token, so its origin stands in for one.
+    origin = request.headers.get("origin", "")
+    if claims["aud"] == "stateward-session" and origin != _ui_origin(site):
+        message = "a session is good here only from the UI at STATEWARD_CONSOLE_TEMPORAL_UI"
+        raise HTTPException(403, message)
+    # A payload does not say whose it is, so no limit to workflows or tenants could be kept.
+    person = Person.model_validate(claims)
+    if not any(each.workflows is None and each.tenants is None for each in person.reach("read")):
+        message = f"{person.name} has no permission to read every workflow and tenant"
+        raise HTTPException(403, message)
+    return await payloads.convert(site.settings, direction, await request.body())
