@@ -19,6 +19,14 @@ from stateward.settings import Settings
 _PATIENCE_SECONDS = 5
 _ADDRESS = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\]):(?P<port>[0-9]{1,5})", re.ASCII)
 _DENIED = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
+_TLS_FAULTS = {
+    "UnknownIssuer": (
+        "no trusted authority signed its certificate; see TEMPORAL_TLS_SERVER_CA_CERT_PATH"
+    ),
+    "NotValidForName": "its certificate is for another name; see TEMPORAL_TLS_SERVER_NAME",
+    "InvalidCertificate(Expired": "its certificate has expired",
+    "KeyMismatch": "the client's key does not belong to the client's certificate",
+}
 
 
 def is_configured() -> bool:
@@ -57,7 +65,7 @@ async def connect_temporal(settings: Settings) -> Client:
 
 
 async def cluster_id(client: Client) -> str:
-    """The id that a server keeps in its database."""
+    """The id that a server keeps in its database. Only the embedded server is asked for it."""
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
             info = await client.workflow_service.get_cluster_info(GetClusterInfoRequest())
@@ -130,10 +138,22 @@ def _explain(
             f"The {server} denied access to namespace {namespace!r}. "
             "Check TEMPORAL_NAMESPACE, and TEMPORAL_API_KEY or the client certificate."
         )
-    # The SDK gives a Rust error's debug form, in which only the innermost message is prose.
+    return Unreachable(f"Cannot connect to the {server}: {_in_words(cause, profile)}.")
+
+
+def _in_words(cause: str, profile: ClientConfigProfile) -> str:
+    """The SDK gives a Rust error's debug form, in which only the innermost message is prose."""
+    for name, words in _TLS_FAULTS.items():
+        if name in cause:
+            return f"TLS failed: {words}"
+    tls = not profile.tls.disabled if profile.tls else bool(profile.api_key)
+    if "hyper::Error" in cause:
+        # In TLS 1.3 a server refuses a client's certificate only after the handshake.
+        wanted = "a client certificate that it trusts (TEMPORAL_TLS_CLIENT_*)"
+        return f"it closed the connection, and may want {wanted if tls else 'TLS (TEMPORAL_TLS)'}"
     if prose := re.findall(r'(?:message|error): "([^"]+)"', cause):
-        cause = prose[-1]
-    elif "tonic::transport" in cause and (profile.tls or profile.api_key):
-        detail = re.findall(r"\w+", cause)[-1]
-        cause = f"TLS failed ({detail}). Check TEMPORAL_TLS* and TEMPORAL_API_KEY, which implies it"
-    return Unreachable(f"Cannot connect to the {server}: {cause}.")
+        return str(prose[-1])
+    if "tonic::transport" in cause and tls:
+        detail = re.findall(r"\b[A-Z]\w+", cause)[-1]
+        return f"TLS failed ({detail}). Check TEMPORAL_TLS* and TEMPORAL_API_KEY, which implies it"
+    return cause
