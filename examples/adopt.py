@@ -27,7 +27,7 @@ async def unused_credit(account: str) -> int:
     return int((await billing.get(f"/accounts/{account}"))["credit"])
 
 
-@effect(target="account", approval=Approval(role="finance"))
+@effect(target="account", approval=Approval(role="finance"), settle=timedelta(seconds=2))
 async def pay_out(account: str, amount: int, ctx: Context) -> Record:
     """Pay a closed account's credit back."""
     return await billing.write(f"/accounts/{account}", ctx.key, credit=0, paid=amount)

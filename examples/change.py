@@ -14,6 +14,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from unittest.mock import patch
 
@@ -41,7 +42,9 @@ def git(*arguments: str) -> str:
         "commit.gpgsign=false",
     ]
     command = ["git", "-C", os.environ["CHANGE_REPO"], *who, *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    # Inside a git hook, GIT_DIR would point every command at another repository.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    return subprocess.run(command, check=True, capture_output=True, text=True, env=env).stdout
 
 
 @tool
@@ -59,7 +62,7 @@ def run_tests() -> bool:
     )
 
 
-@effect(target="path", approval=Approval(role="maintainer"))
+@effect(target="path", approval=Approval(role="maintainer"), settle=timedelta(seconds=2))
 async def commit(path: str, digest: str, ctx: Context) -> str:
     """Commit an artifact as the file's new content."""
     Path(os.environ["CHANGE_REPO"], FILE).write_bytes(await ctx.artifact(digest))
@@ -157,22 +160,32 @@ app = App(change)
 INPUT = {"issue": "Totals are too low."}
 
 
-def commits() -> list[str]:
-    return git("log", "--format=%h %s", "--min-parents=1").splitlines()
+class Repository:
+    @property
+    def writes(self) -> list[str]:
+        return git("log", "--format=%h %s", "--grep=^Key: ").splitlines()
+
+    def change_source(self) -> None:
+        Path(os.environ["CHANGE_REPO"], FILE).write_text(f"# In cents.\n{BROKEN}")
+        git("commit", "-m", "Name the unit", "--", FILE)
+
+    def reset(self) -> None:
+        git("reset", "--hard", "broken")
 
 
 @contextmanager
-def services() -> Iterator[None]:
+def services() -> Iterator[Repository]:
     with tempfile.TemporaryDirectory() as repo, patch.dict(os.environ, {"CHANGE_REPO": repo}):
         git("init")
         Path(repo, FILE).write_text(BROKEN)
         git("add", FILE)
         git("commit", "-m", "Add prices")
-        yield
+        git("branch", "broken")
+        yield Repository()
 
 
 async def main() -> None:
-    with services():
+    with services() as repository:
         async with throwaway() as env, env.worker(app):
             run = await env.client.start("change", INPUT, by="sam")
             request = await run.next_approval()
@@ -182,7 +195,7 @@ async def main() -> None:
             await tell(run)
             for claim in outcome.claims:
                 print(f"Hand-off: {claim.text}; receipt {claim.receipts[0].receipt[:10]}")
-        count("the repository", commits())
+        count("the repository", repository.writes)
 
 
 if __name__ == "__main__":

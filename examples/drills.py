@@ -58,6 +58,10 @@ discount = _hooks_of("discount")
 leads = _hooks_of("leads")
 publishing = _hooks_of("publishing")
 release = _hooks_of("release")
+change = _hooks_of("change")
+adopt = _hooks_of("adopt")
+# It has no outside service. Its memory is in the ledger, and a tenant gives that a scope.
+fleet = Drills(tenant="depot")
 EXAMPLES = {name: hooks for name, hooks in list(vars().items()) if isinstance(hooks, Drills)}
 
 

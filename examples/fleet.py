@@ -13,9 +13,8 @@ from pydantic import BaseModel
 
 from examples.support import throwaway
 from stateward import Agent, App, Budget, Machine, Next, Run
-from stateward.core.messages import Reply, Usage
 from stateward.memory import Memory
-from stateward.models import ModelRequest, ScriptedModel
+from stateward.models import ModelRequest, Reply, ScriptedModel, Usage
 
 CAUSES = {"fan": "a worn fan bearing", "battery": "an aged battery", "gps": "a loose antenna"}
 
