@@ -52,6 +52,7 @@ async def test_a_hundred_calls_of_30_kb_leave_under_2_mb_of_history(env, record_
     record_property("history_bytes", size_of(found))
     print(f"{size_of(found):,} bytes of history in {len(found)} executions")
     assert size_of(found) < 2 * MB
+    assert len(found) > 1, "the run did not roll over within its one turn"
 
 
 async def test_large_values_stay_out_of_history_and_repeat_no_write(env, bank):

@@ -183,6 +183,11 @@ async def test_a_hundred_runs_cancelled_at_seeded_moments_tell_the_truth(env, se
         assert [each.phase for each in report.unsettled] == ["unknown"] * unknown
         assert len(report.receipts) == len(real) - unknown
         assert (report.id in letters) == unknown
+        calls = await env.client.run(report.id).calls()
+        assert all(each.done for each in calls)
+        assert [each.result for each in calls if not each.error] == [
+            each.receipt for each in report.receipts
+        ]
         last = [each for each in journal if each.kind == "transition"][-1]
         assert last.detail["to"] == report.state
         stop = next(
