@@ -1,14 +1,30 @@
 # Each target sets up .venv by itself. All it needs is Python 3.11 or later.
 PYTHON ?= python3
+NEWEST ?= python3.15
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: help demo test lint
+# The tests start hundreds of processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+CONTRACT := tests/ledger tests/memory/test_facts.py tests/memory/test_hybrid.py \
+	tests/memory/test_runs.py tests/console/test_api.py tests/test_notify.py \
+	$(addprefix tests/engine/test_,approvals.py crashes.py decisions.py keys.py letters.py \
+		odd_values.py starts.py targets.py unknown.py) \
+	$(addprefix tests/agents/test_,budgets.py forks.py sessions.py streaming.py teams.py) \
+	tests/machines/test_undo.py tests/machines/test_waits.py
+ENGINE := $(addprefix tests/,core engine machines agents ledger workers models cli)
+
+.PHONY: help demo test lint bench test-servers test-wheel test-newest
 
 help:
-	@echo "make demo   watch a refund survive a killed worker (needs no key)"
-	@echo "make test   run the tests"
-	@echo "make lint   check style, types and import layers"
+	@echo "make demo          watch a refund survive a killed worker (needs no key)"
+	@echo "make test          run the tests (needs only SQLite)"
+	@echo "make lint          check style, types and import layers"
+	@echo "make bench         measure speed beside the peers"
+	@echo "make test-servers  run the contract suite on PostgreSQL and MariaDB or MySQL"
+	@echo "make test-wheel    install the wheel in a clean environment, and run the demo there"
+	@echo "make test-newest   do that on NEWEST ($(NEWEST)), and run the engine's tests on it"
 
 demo: .venv/.runtime
 	@$(BIN)/stateward demo
@@ -21,6 +37,20 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.speed
+
+test-servers: .venv/.dev
+	$(BIN)/python -m tests.servers sh -ec '\
+		$(BIN)/pytest -n 3 --ledger postgresql tests/deploy $(CONTRACT); \
+		$(BIN)/pytest -n 3 --ledger mysql $(CONTRACT)'
+
+test-wheel:
+	.ci/wheel $(PYTHON)
+
+test-newest:
+	.ci/wheel $(NEWEST) -n 4 $(ENGINE)
 
 # A stamp is written last, so a step that was interrupted runs again.
 .venv/.created:
@@ -40,4 +70,9 @@ lint: .venv/.dev
 .venv/.dev: pyproject.toml | .venv/.created
 	@echo "Installing Stateward and its development tools into .venv (once)"
 	@$(INSTALL) '.[dev]'
+	@touch .venv/.runtime $@
+
+.venv/.bench: pyproject.toml | .venv/.created
+	@echo "Installing Stateward and its peers into .venv (once)"
+	@$(INSTALL) '.[bench]'
 	@touch .venv/.runtime $@

@@ -27,5 +27,5 @@ def test_each_link_between_pages_leads_to_a_file():
 
 
 def test_each_setting_is_documented():
-    page = (ROOT / "docs/operations.md").read_text()
+    page = (ROOT / "docs/settings.md").read_text()
     assert [name for name in Settings.model_fields if f"STATEWARD_{name.upper()}" not in page] == []

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from stateward.activities import ending
+from stateward.activities import ending, waits
 from stateward.activities.job import AGAIN, HELD, PAUSED, Hold
 from stateward.activities.moves import Moves
 from stateward.activities.passes import Pass, Snapshot, run_handler, save_data
@@ -54,7 +54,7 @@ class Advance:
             run = tx.one(RunRow, id=self.run.id)
             return Snapshot.take(tx, run, self.table.find(run.state))
 
-        snapshot = await self.runtime.ledger.read(read)
+        snapshot = await self.runtime.ledger.glance(read)
         seen = snapshot.run
         result: Pass | Hold | None = None
         state = self.table.find(seen.state)
@@ -201,6 +201,8 @@ def _open_steps(moves: Moves, snapshot: Snapshot, result: Pass) -> Progress:
             fields: dict[str, Any] = {"occurrence": each.occurrence, "digest": each.digest}
             if each.live == EVIDENCE:
                 fields["memo"] = {"evidence": True}
+            if each.kind == "message" and (closed := waits.nothing_to_hear(tx)):
+                fields["result"] = closed
             if each.kind == "shared":
                 try:
                     fields["result"] = {"value": sessions.share(tx, each.input["name"], each.live)}

@@ -103,7 +103,13 @@ def _stand_in(receipt: Any, error: Exception) -> dict[str, str]:
 
 
 def intend(
-    job: Job, tx: RunTx, step: StepRow, write: Write, token: str, evidence: Any
+    job: Job,
+    tx: RunTx,
+    step: StepRow,
+    write: Write,
+    record: EffectRow | None,
+    token: str,
+    evidence: Any,
 ) -> Progress | EffectRow:
     """Commit the intent, if this attempt still holds the lease and the run may still write."""
     lease = tx.get(LeaseRow, target=write.lease)
@@ -112,8 +118,7 @@ def intend(
     if "withdrawn" in step.memo or "paused" in tx.run.memo:
         steps.release(tx, step)
         return AGAIN
-    sends, record = step.memo.get("sends", 0), effects.latest(tx, write.slot)
-    key = effects.next_key(write.slot, record)
+    sends, key = step.memo.get("sends", 0), effects.next_key(write.slot, record)
     known = record if record is not None and record.key == key else None
     if known is not None and sends >= write.effect.attempts.most:
         problem = (
@@ -177,7 +182,10 @@ def put_record(
 
 
 async def attempt(
-    job: Job, write: Write, token: str, commit: Callable[[RunTx, StepRow], Progress | EffectRow]
+    job: Job,
+    write: Write,
+    token: str,
+    commit: Callable[[RunTx, StepRow, EffectRow | None], Progress | EffectRow],
 ) -> Progress | EffectRow:
     """Returns the key's record once the body has ended or timed out, or why nothing was sent."""
 
@@ -188,7 +196,7 @@ async def attempt(
         return (
             record
             if record and ours and "ended_at" not in record.body["tries"][-1]
-            else commit(tx, step)
+            else commit(tx, step, record)
         )
 
     overdue: asyncio.Future[EffectRow] = asyncio.get_running_loop().create_future()
@@ -235,9 +243,10 @@ async def _run(
 
     def store(tx: RunTx) -> tuple[bool, EffectRow]:
         dedupes = write.effect.dedupe_window is not None
-        freed = effects.conclude(tx, key, token, outcome, value, dedupes=dedupes)
-        stored, step = tx.one(EffectRow, key=key), tx.one(StepRow, run=run, place=place)
+        stored = tx.one(EffectRow, key=key)
+        freed = effects.conclude(tx, stored, token, outcome, value, dedupes=dedupes)
         if error is not None and stored.body["tries"][-1]["token"] == token:
+            step = tx.one(StepRow, run=run, place=place)
             seconds = write.effect.attempts.wait_after(step.memo.get("sends", 1), error)
             if seconds is None:
                 steps.remember(tx, step, sends=write.effect.attempts.most)

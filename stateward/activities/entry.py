@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -46,23 +46,18 @@ _BY_KIND: dict[str, Callable[[Job], Any]] = {
 def activities(get_runtime: Callable[[], Runtime]) -> Sequence[Callable[..., Any]]:
     def poller(name: str) -> Callable[..., Any]:
         @activity.defn(name=name)
-        async def poll(poll: wire.Poll) -> Progress:
-            runtime = get_runtime()
-            async with _attending(runtime, poll.ledger, poll.place) as (run, table):
-                if poll.place != wire.HANDLER:
-                    return await _poll_step(runtime, table, run, poll)
-                if poll.ledger is None and (refusal := await opening.open_run(runtime, poll.start)):
-                    return refusal
-                row, _ = await _load(runtime, run, None, poll.seen)
-                structlog.contextvars.bind_contextvars(state=row.state)
-                return await Advance(runtime, table, row).poll()
+        async def poll(packed: Any) -> Any:
+            runtime, poll = get_runtime(), wire.unpack(wire.Poll, packed)
+            with _attending(runtime, poll.ledger, poll.place) as (run, table):
+                take = _poll_handler if poll.place == wire.HANDLER else _poll_step
+                return wire.pack(await take(runtime, table, run, poll))
 
         return poll
 
     @activity.defn(name=wire.RECEIVE)
-    async def receive_signal(signal: wire.Signal) -> list[str]:
-        runtime = get_runtime()
-        async with _attending(runtime, signal.ledger, signal.name) as (run, table):
+    async def receive_signal(packed: Any) -> Any:
+        runtime, signal = get_runtime(), wire.unpack(wire.Signal, packed)
+        with _attending(runtime, signal.ledger, signal.name) as (run, table):
             await _load(runtime, run, None, signal.seen)
             if signal.name == wire.TEMPORAL_CANCEL:
                 return await runtime.ledger.change(run, lambda tx: _cancel(tx, table))
@@ -75,19 +70,19 @@ def activities(get_runtime: Callable[[], Runtime]) -> Sequence[Callable[..., Any
     return [*map(poller, names), receive_signal]
 
 
-@asynccontextmanager
-async def _attending(
-    runtime: Runtime, ledger: str | None, call: str
-) -> AsyncIterator[tuple[str, Table]]:
+@contextmanager
+def _attending(runtime: Runtime, ledger: str | None, call: str) -> Iterator[tuple[str, Table]]:
     """Heartbeat, and refuse a run that is not this worker's, so that Temporal offers it again."""
-    info = activity.info()
+    info, loop = activity.info(), asyncio.get_running_loop()
 
-    async def beat() -> None:
-        while True:
-            await asyncio.sleep(1)
-            activity.heartbeat()
+    heart: asyncio.TimerHandle
 
-    heart = asyncio.create_task(beat())
+    def beat() -> None:
+        nonlocal heart
+        activity.heartbeat()
+        heart = loop.call_later(1, beat)
+
+    heart = loop.call_later(1, beat)
     run, table = info.workflow_id or "", runtime.app._tables.get(info.workflow_type or "")
     try:
         with structlog.contextvars.bound_contextvars(run=run, state="", call=call):
@@ -117,7 +112,7 @@ async def _load(
     def read(tx: Tx) -> tuple[RunRow | None, StepRow | None]:
         return tx.get(RunRow, id=id), tx.get(StepRow, run=id, place=place) if place else None
 
-    run, step = await runtime.ledger.read(read)
+    run, step = await runtime.ledger.glance(read)
     if run is None or not restore.in_step(run, seen):
         log.warning("the ledger has been restored since this run last moved")
         workflow, queue = activity.info().workflow_type or "", runtime.task_queue
@@ -132,6 +127,14 @@ def _cancel(tx: RunTx, table: Table) -> list[str]:
         return repairs.control(tx, order, table)[1]
     except Barred:
         return []
+
+
+async def _poll_handler(runtime: Runtime, table: Table, run: str, poll: wire.Poll) -> Progress:
+    if poll.ledger is None and (refusal := await opening.open_run(runtime, poll.start)):
+        return refusal
+    row, _ = await _load(runtime, run, None, poll.seen)
+    structlog.contextvars.bind_contextvars(state=row.state)
+    return await Advance(runtime, table, row).poll()
 
 
 async def _poll_step(runtime: Runtime, table: Table, run_id: str, poll: wire.Poll) -> Progress:

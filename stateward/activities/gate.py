@@ -98,7 +98,7 @@ async def approve(
     """None once the call may go on: it is approved, or needs no approval."""
     memo = job.step.memo
     if "request" in memo:
-        request = await job.runtime.ledger.read(lambda tx: tx.one(RequestRow, id=memo["request"]))
+        request = await job.runtime.ledger.glance(lambda tx: tx.one(RequestRow, id=memo["request"]))
         if request.status == "approved":
             return None
         if request.status == "open" and job.heard_at < request.deadline:

@@ -164,8 +164,9 @@ def _may_resend(job: Job, tx: Tx, step: StepRow, write: Write, record: EffectRow
 
 
 async def _resend(job: Job, write: Write, record: EffectRow, token: str) -> Progress:
-    def commit(tx: RunTx, step: StepRow) -> Progress | EffectRow:
-        fresh = tx.one(EffectRow, key=record.key)
+    def commit(tx: RunTx, step: StepRow, fresh: EffectRow | None) -> Progress | EffectRow:
+        if fresh is None or fresh.key != record.key:
+            return AGAIN
         if "paused" in tx.run.memo:
             return PAUSED
         if waiting := _pace(job, tx, step, write):
@@ -174,7 +175,7 @@ async def _resend(job: Job, write: Write, record: EffectRow, token: str) -> Prog
         if used or fresh.phase not in _IN_DOUBT or not _may_resend(job, tx, step, write, fresh):
             return AGAIN
         tx.set(fresh, body=fresh.body | {"doubted": True})
-        return intend(job, tx, step, write, token, fresh.body["evidence"])
+        return intend(job, tx, step, write, fresh, token, fresh.body["evidence"])
 
     if any(each["token"] == token for each in record.body["tries"]):
         return await job.change(lambda tx, step: _pace(job, tx, step, write) or AGAIN)

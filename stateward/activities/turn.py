@@ -44,7 +44,7 @@ async def take_turn(job: Job) -> Progress:
         thread = transcript.header(tx, ask.thread or "")
         return thread, transcript.rows(tx, thread, thread.start), budgets.of(tx, job.run)
 
-    thread, rows, allowances = await job.runtime.ledger.read(read)
+    thread, rows, allowances = await job.runtime.ledger.glance(read)
     number = memo.get("turn", 0)
     if any((row.run, row.place) == (ask.run, f"{ask.place}/{number + 1}") for row in rows):
         # An overlapping attempt recorded the next turn after this one had read its step.

@@ -51,17 +51,26 @@ def _listen(job: Job, tx: RunTx, step: StepRow, wait: Wait) -> Progress:
             reason = f"{event or 'message'} from {sent['by']}"
             return _answer(job, tx, step, "yes", reason, value=value, id=row.subject, by=sent["by"])
     late = deadline and job.heard_at >= deadline
-    if event is None and (late or "closed" in run.memo or not run.memo["conversation"]):
-        # In this same commit the inbox closes, so no message is accepted and then dropped.
-        by = run.memo.setdefault("closed", None)
-        reason = "the conversation was closed" if by else "idle too long" if late else "finished"
-        return _answer(job, tx, step, "no", reason, by=by)
+    if event is None and (closed := nothing_to_hear(tx, late=bool(late))):
+        return job.finish(tx, step, closed)
     if late:
         return _answer(job, tx, step, "expired", f"no {event} came in time")
     leads_to = {"event": wait.yes} | ({"timeout": wait.expired} if wait.expired else {})
     note = f"waiting for {event or 'a message'}"
     steps.mark(tx, step, "waiting", note=note, until=deadline, leads_to=leads_to if event else None)
     return job.until(deadline, note) if deadline else Progress(note=note)
+
+
+def nothing_to_hear(tx: RunTx, *, late: bool = False) -> dict[str, Any] | None:
+    """The result of an agent's wait for a message, if none will come."""
+    memo = tx.run.memo
+    listening = memo["conversation"] and "closed" not in memo and not late
+    if listening or tx.get(SignalRow, run=tx.run.id, status="unread"):
+        return None
+    # In this same commit the inbox closes, so no message is accepted and then dropped.
+    by = memo.setdefault("closed", None)
+    reason = "the conversation was closed" if by else "idle too long" if late else "finished"
+    return {"value": {"outcome": "no", "reason": reason, "by": by}}
 
 
 def _question(job: Job, tx: RunTx, step: StepRow, wait: Wait) -> Progress:

@@ -33,7 +33,7 @@ async def perform(job: Job, write: Write) -> Progress:
         record = effects.latest(tx, write.slot)
         return record, doubt.since(tx, job, write, record)
 
-    record, restored_at = await job.runtime.ledger.read(read)
+    record, restored_at = await job.runtime.ledger.glance(read)
     if job.step.kind == "approval" and record is not None and record.phase == "confirmed":
         reason = f"{write.name} was already done, by the run {record.run}"
         return await job.change(
@@ -66,8 +66,8 @@ async def perform(job: Job, write: Write) -> Progress:
         return await gate.block(job, failure.kind, str(failure), failure.kind)
     read_at = job.runtime.ledger.clock.now()
 
-    def commit(tx: RunTx, step: StepRow) -> Progress | EffectRow:
-        if _decided(step, effects.latest(tx, write.slot)):
+    def commit(tx: RunTx, step: StepRow, last: EffectRow | None) -> Progress | EffectRow:
+        if _decided(step, last):
             return AGAIN
         if not write.undoes:
             if write.effect.requirements and tx.now - read_at > limits.EVIDENCE_SECONDS:
@@ -78,7 +78,7 @@ async def perform(job: Job, write: Write) -> Progress:
             if write.effect.requirements:
                 summary = f"{write.name}: read just before the write"
                 tx.log("evidence", "complete", summary, place=step.place, digest=digest(evidence))
-        return intend(job, tx, step, write, token, evidence)
+        return intend(job, tx, step, write, last, token, evidence)
 
     sent = await attempt(job, write, token, commit)
     return sent if isinstance(sent, Progress) else await settle(job, write, sent, token)

@@ -63,12 +63,15 @@ class RunHandle:
         return await self._until(
             lambda tx, row: reports.outcome(tx, row.id) if row.status == "completed" else None,
             timeout,
+            end=True,
         )
 
     async def ended(self, *, timeout: Timeout = None) -> Outcome:
         """Wait for the run to end, however it does."""
         return await self._until(
-            lambda tx, row: reports.outcome(tx, row.id) if row.status in ENDED else None, timeout
+            lambda tx, row: reports.outcome(tx, row.id) if row.status in ENDED else None,
+            timeout,
+            end=True,
         )
 
     async def reached(self, state: str, *, timeout: Timeout = None) -> None:
@@ -259,14 +262,16 @@ class RunHandle:
             lambda tx: family.artifact(tx, reports.run_row(tx, self.id).id, digest)
         )
 
-    async def _until(self, find: Callable[[Tx, RunRow], T | None], timeout: Timeout) -> T:
+    async def _until(
+        self, find: Callable[[Tx, RunRow], T | None], timeout: Timeout, *, end: bool = False
+    ) -> T:
         def look(tx: Tx) -> T | None:
             row = reports.run_row(tx, self.id)
             if (found := find(tx, row)) is None:
                 _raise_if_stopped(self._link, tx, row)
             return found
 
-        return await self._link.watch(self.id, look, _seconds(timeout))
+        return await self._link.watch(self.id, look, _seconds(timeout), end=end)
 
 
 def _raise_if_stopped(link: Link, tx: Tx, row: RunRow) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -97,23 +98,44 @@ class Link:
             return found or missing
         return found or (None if polling else NO_WORKER)
 
-    async def watch(self, run: str, look: Callable[[Tx], T | None], seconds: float | None) -> T:
-        """Read the ledger until `look` finds something. Says once what is in the way."""
-        began, pause, checked, said = time.monotonic(), 0.01, 0.0, None
-        while (found := await self.ledger.read(look)) is None:
-            waited = time.monotonic() - began
-            if seconds is not None and waited >= seconds:
-                status = (await self.ledger.read(lambda tx: reports.run_row(tx, run))).status
-                cause = f": {said}" if (said := said or await self._glance(run)) else ""
-                raise TimeoutError(f"the run {run} is still {status} after {seconds:g} s{cause}")
-            if waited - checked > 3:
-                checked, problem = waited, await self._glance(run)
-                if problem and problem != said:
-                    log.warning("run %s: %s", run, problem)
-                said = problem
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.2, 0.25)
-        return found
+    async def watch(
+        self, run: str, look: Callable[[Tx], T | None], seconds: float | None, *, end: bool = False
+    ) -> T:
+        """Read the ledger until `look` finds something. Says once what is in the way.
+
+        Whoever waits for the run's `end` hears of it from Temporal, and so reads less often.
+        """
+        began, checked, said = time.monotonic(), 0.0, None
+        closing = asyncio.create_task(self._closing(run)) if end and self._temporal else None
+        try:
+            while (found := await self.ledger.read(look)) is None:
+                waited = time.monotonic() - began
+                if seconds is not None and waited >= seconds:
+                    status = (await self.ledger.read(lambda tx: reports.run_row(tx, run))).status
+                    cause = f": {said}" if (said := said or await self._glance(run)) else ""
+                    raise TimeoutError(
+                        f"the run {run} is still {status} after {seconds:g} s{cause}"
+                    )
+                if waited - checked > max(3, min(waited / 4, 15)):
+                    checked, problem = waited, await self._glance(run)
+                    if problem and problem != said:
+                        log.warning("run %s: %s", run, problem)
+                    said = problem
+                if closing is None or closing.done():
+                    await asyncio.sleep(min(0.01 + waited / 6, 0.25))
+                else:
+                    left = math.inf if seconds is None else seconds - waited
+                    await asyncio.wait([closing], timeout=min(0.05 + waited / 4, 1, left))
+            return found
+        finally:
+            if closing is not None:
+                closing.cancel()
+
+    async def _closing(self, run: str) -> None:
+        """Only a hint, so whatever goes wrong is left to the reads of the ledger."""
+        with suppress(Exception):
+            async with self.temporal() as temporal:
+                await temporal.get_workflow_handle(run).result()
 
     async def _glance(self, run: str) -> str | None:
         with suppress(TimeoutError):

@@ -7,7 +7,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+T = TypeVar("T")
 
 ADVANCE = "stateward.advance"
 MODEL = "stateward.model"
@@ -84,3 +88,18 @@ class Signal:
     name: str
     payload: Any
     seen: list[int] | None = None
+
+
+# Several times quicker than the SDK's conversion of dataclasses, and the same under any converter.
+_ADAPTERS: dict[type, TypeAdapter[Any]] = {
+    shape: TypeAdapter(shape) for shape in (Poll, Progress, Signal)
+}
+
+
+def pack(value: Poll | Progress | Signal) -> Any:
+    return _ADAPTERS[type(value)].dump_python(value, exclude_defaults=True)
+
+
+def unpack(shape: type[T], packed: Any) -> T:
+    value: T = _ADAPTERS[shape].validate_python(packed)
+    return value

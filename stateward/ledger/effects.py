@@ -64,10 +64,11 @@ def confirm(tx: RunTx, record: EffectRow, summary: str, **body: Any) -> None:
         note(tx, tx.one(EffectRow, key=record.undoes), "undone", f"{record.effect} was undone")
 
 
-def conclude(tx: RunTx, key: str, token: str, outcome: str, value: Any, *, dedupes: bool) -> bool:
+def conclude(
+    tx: RunTx, record: EffectRow, token: str, outcome: str, value: Any, *, dedupes: bool
+) -> bool:
     """Store how an attempt ended, however late. Returns whether that freed a held step."""
-    record = tx.one(EffectRow, key=key)
-    tries = record.body["tries"]
+    key, tries = record.key, record.body["tries"]
     (attempt,) = (each for each in tries if each["token"] == token)
     if "ended_at" in attempt:
         return False

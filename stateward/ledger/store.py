@@ -11,7 +11,7 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, exc, inspect
@@ -151,6 +151,13 @@ class Ledger:
 
     async def read(self, work: Callable[[Tx], T]) -> T:
         return await self._patiently(lambda: self.transact(work, write=False))
+
+    async def glance(self, work: Callable[[Tx], T]) -> T:
+        """A read by key. On SQLite it never waits, and takes less than handing it to a thread."""
+        if self._sqlite:
+            with suppress(exc.OperationalError):
+                return self.transact(work, write=False)
+        return await self.read(work)
 
     async def write(self, work: Callable[[Tx], T]) -> T:
         return await self._patiently(lambda: self.transact(work, write=True))

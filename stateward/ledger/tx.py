@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Select, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Result, Select, bindparam, delete, insert, select, update
+from sqlalchemy.orm import class_mapper
 
 from stateward.core import limits
 from stateward.core.errors import NotFound
@@ -40,13 +41,23 @@ def _bound(where: dict[str, Any]) -> dict[str, Any]:
     return {f"where_{name}": value for name, value in where.items()}
 
 
+def _loaded(row: type[R], result: Result[Any]) -> list[R]:
+    """Not through `__init__`, which has the ORM track each column for a session that we lack."""
+    names, blank = result.keys(), class_mapper(row).class_manager.new_instance
+    made = []
+    for values in result.fetchall():
+        made.append(blank())
+        vars(made[-1]).update(zip(names, values, strict=True))
+    return made
+
+
 class Tx:
     def __init__(self, connection: Connection, now: float) -> None:
         self.connection, self.now = connection, now
 
     def all(self, row: type[R], _verb: str = "select", **where: Any) -> list[R]:
         found = self.connection.execute(_statement(_verb, row, tuple(where)), _bound(where))
-        return [row(**values) for values in found.mappings()]
+        return _loaded(row, found)
 
     def get(self, row: type[R], **where: Any) -> R | None:
         return next(iter(self.all(row, **where)), None)
@@ -56,7 +67,7 @@ class Tx:
         return found
 
     def query(self, row: type[R], query: Select[Any]) -> list[R]:
-        return [row(**values) for values in self.connection.execute(query).mappings()]
+        return _loaded(row, self.connection.execute(query))
 
     def add(self, *rows: Row) -> None:
         if rows:
@@ -68,8 +79,7 @@ class Tx:
         keys = {name: getattr(row, name) for name in _columns(type(row))[1]}
         statement = _statement("update", type(row), tuple(keys))
         self.connection.execute(statement, {**_bound(keys), **changes})
-        for name, value in changes.items():
-            setattr(row, name, value)
+        vars(row).update(changes)
 
     def put(self, row: Row) -> None:
         """Add the row, or replace the one with its key. Others never find that key missing."""

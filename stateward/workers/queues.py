@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
+from importlib.metadata import version
 from typing import Any
 
 from temporalio.client import Client
@@ -31,8 +32,10 @@ def served(app: App, settings: Settings) -> list[str]:
     return [name for name in known if name in wanted or not wanted]
 
 
-def activity_options(settings: Settings) -> dict[str, Any]:
+def worker_options(settings: Settings) -> dict[str, Any]:
     return {
+        # The default is a digest of every loaded module, which takes a second to make.
+        "build_id": f"stateward-{version('stateward')}",
         "default_heartbeat_throttle_interval": timedelta(seconds=1),
         "max_heartbeat_throttle_interval": timedelta(seconds=1),
         "graceful_shutdown_timeout": timedelta(seconds=settings.drain_seconds),
@@ -51,7 +54,7 @@ async def queue_workers(runtime: Runtime, temporal: Client) -> AsyncIterator[Non
             activities=activities(lambda: runtime),
             max_task_queue_activities_per_second=queue.per_second,
             max_concurrent_activities=queue.at_once,
-            **activity_options(runtime.settings),
+            **worker_options(runtime.settings),
         )
         for name, queue in runtime.app._queues.items()
         if name in served(runtime.app, runtime.settings)

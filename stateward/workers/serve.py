@@ -16,7 +16,7 @@ from stateward.core.queues import MAIN
 from stateward.settings import Settings
 from stateward.workers.embedded import embedded_server
 from stateward.workers.plugin import Plugin
-from stateward.workers.queues import activity_options, served
+from stateward.workers.queues import served, worker_options
 
 
 @asynccontextmanager
@@ -55,7 +55,7 @@ async def working(
         max_concurrent_workflow_tasks=8,
         # Together with the heartbeat timeout, this is what a killed worker costs a run.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
-        **activity_options(settings),
+        **worker_options(settings),
     )
     async with worker:
         await plugin._ready.wait()

@@ -67,7 +67,7 @@ class Inbox:
             name, payload = self._queue[0]
             places = await workflow.execute_activity(
                 wire.RECEIVE,
-                wire.Signal(ledger, name, payload, seen()),
+                wire.pack(wire.Signal(ledger, name, payload, seen())),
                 summary=f"check the {markdown(name)} signal",
                 **ACTIVITY,
             )

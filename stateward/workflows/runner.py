@@ -151,15 +151,15 @@ class Runner:
 
     async def _execute(self, step: wire.Step, poll: wire.Poll) -> wire.Progress:
         self._show(step.place, step.label)
-        progress: wire.Progress = await workflow.execute_activity(
+        answer = await workflow.execute_activity(
             step.activity,
-            replace(poll, seen=self._seen),
-            result_type=wire.Progress,
+            wire.pack(replace(poll, seen=self._seen)),
             summary=markdown(step.label),
             task_queue=wire.task_queue(workflow.info().task_queue, step.queue),
             schedule_to_start_timeout=_QUEUED if step.queue else None,
             **ACTIVITY,
         )
+        progress = wire.unpack(wire.Progress, answer)
         self._seen = max(self._seen or [], progress.seen or []) or None
         return progress
 

@@ -36,7 +36,8 @@ def guarded_routes():
     return [
         f"{method} {route.path_format}"
         for route in iter_route_contexts(app.routes)
-        if not re.fullmatch(PUBLIC, route.path_format)
+        # The codec has a rule of its own, which test_codec.py holds.
+        if not re.fullmatch(PUBLIC, route.path_format) and "/codec/" not in route.path_format
         for method in sorted(route.methods)
     ]
 

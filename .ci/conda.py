@@ -1,0 +1,14 @@
+"""Install programs from conda-forge: `python .ci/conda.py FOLDER SPEC...`."""
+
+import asyncio
+import sys
+
+from rattler import VirtualPackage, install, solve
+
+
+async def main(folder: str, *specs: str) -> None:
+    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+    await install(records, folder, show_progress=False)
+
+
+asyncio.run(main(*sys.argv[1:]))
