@@ -7,8 +7,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --ed
 # The tests start hundreds of processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-CONTRACT := tests/ledger tests/memory/test_facts.py tests/memory/test_hybrid.py \
-	tests/memory/test_runs.py tests/console/test_api.py tests/test_notify.py \
+CONTRACT := tests/ledger tests/memory \
+	tests/console/test_api.py tests/test_notify.py \
 	$(addprefix tests/engine/test_,approvals.py crashes.py decisions.py keys.py letters.py \
 		odd_values.py starts.py targets.py unknown.py) \
 	$(addprefix tests/agents/test_,budgets.py forks.py sessions.py streaming.py teams.py) \
