@@ -1,9 +1,12 @@
 import re
+from importlib import import_module
 from pathlib import Path
 
 from stateward import Settings
+from tests.manual.reference import MODULES
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 
 def test_each_test_that_a_guarantee_cites_exists():
@@ -15,15 +18,39 @@ def test_each_test_that_a_guarantee_cites_exists():
     assert missing == []
 
 
-def test_each_link_between_pages_leads_to_a_file():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+def test_each_link_between_pages_leads_to_a_file_and_heading():
     links = [
-        (page, link)
-        for page in pages
-        for link in re.findall(r"\]\(([\w./-]+)[)#]", page.read_text())
+        (page.name, page.parent / file if file else page, anchor)
+        for page in PAGES
+        for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text())
     ]
     assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    assert [
+        (name, target.name, anchor)
+        for name, target, anchor in links
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ] == []
+
+
+def test_the_readmes_table_has_every_page():
+    table = (ROOT / "README.md").read_text().partition("## Docs")[2]
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in table] == []
+
+
+def test_the_pages_import_only_public_names():
+    imports = [
+        (module, name)
+        for page in PAGES
+        for module, names in re.findall(r"(?m)^from (stateward\S*) import (.*)", page.read_text())
+        for name in names.split(", ")
+    ]
+    public = {(module, name) for module in MODULES for name in import_module(module).__all__}
+    assert set(imports) - public == {("stateward.models.pydantic_ai", "PydanticAIModel")}
 
 
 def test_each_setting_is_documented():
