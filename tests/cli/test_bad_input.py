@@ -7,7 +7,7 @@ from stateward.cli.shared import load_app, parse_input
 from stateward.errors import InvalidInput
 
 GOOD = (
-    "from stateward import *\nfrom stateward.models import *\n"
+    "from stateward import *; from stateward.models import *\n"
     "app = App(Agent('a', model=ScriptedModel('hi')))\n"
 )
 MISTAKES = {

@@ -153,7 +153,6 @@ async def test_a_second_signal_ends_the_draining(env, draining, id):
 def test_a_worker_warns_of_a_missing_key_and_names_failing_dependencies(env, folder, launch):
     (folder / "app.py").write_text(
         "from stateward import *\n"
-        "from stateward.models import *\n"
         "app = App(Agent('a', model='openai:gpt-5'), deps=lambda: open('nothing'))\n"
     )
     keyless = {"OPENAI_API_KEY": "", "OPENAI_BASE_URL": ""}
