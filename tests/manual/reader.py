@@ -1,11 +1,14 @@
 """A reader of the manual, who saves its files and types its commands as they are printed."""
 
-import os
 import re
+import shlex
 import subprocess
-import sys
 import time
 from pathlib import Path
+
+from typer.testing import CliRunner
+
+from stateward.cli import build
 
 ROOT = Path(__file__).parents[2]
 REQUEST = re.compile(r"rq-[0-9a-f]{12}")
@@ -38,33 +41,33 @@ def shows(output, lines):
     return all(words(line) in rest for line in lines)
 
 
+def execute(command):
+    """Client commands run in this process, because loading Python anew is most of their cost."""
+    program, *arguments = shlex.split(command, comments=True)
+    if program == "stateward" and arguments[0] != "drill":
+        result = CliRunner().invoke(build(), arguments, catch_exceptions=False)
+        assert result.exit_code == 0, f"$ {command}\n{result.output}"
+        return result.stdout
+    done = subprocess.run([program, *arguments], capture_output=True, text=True, timeout=180)
+    assert done.returncode == 0, f"$ {command}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
 class Reader:
-    def __init__(self, folder, variables):
-        self.folder, self.running, self.request = folder, [], ""
-        self.env = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(("STATEWARD_", "TEMPORAL_", "OPENAI_")) and name != "MODEL"
-        }
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        self.env |= {"PATH": path, "TEMPORAL_CONFIG_FILE": os.devnull, **variables}
+    """Works in the current folder."""
+
+    def __init__(self):
+        self.running, self.request = [], ""
 
     def save(self, files):
         for name, text in files.items():
-            (self.folder / name).write_text(text)
+            Path(name).write_text(text)
 
     def leave_running(self, command, lines):
-        log = self.folder / f"terminal-{len(self.running)}.log"
+        log = Path(f"terminal-{len(self.running)}.log")
         with log.open("w") as out:
-            process = subprocess.Popen(
-                f"exec env {command}",
-                shell=True,
-                cwd=self.folder,
-                env=self.env,
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=out,
-            )
+            words = ["env", *shlex.split(command, comments=True)]
+            process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=out, stderr=out)
         self.running.append(process)
         deadline = time.monotonic() + 120
         while not shows(log.read_text(), lines):
@@ -76,23 +79,11 @@ class Reader:
         """A reading command is typed again until the run has come that far."""
         reads = command.split()[1] in ("approvals", "show", "why")
         deadline = time.monotonic() + (60 if reads else 0)
-        while True:
-            done = subprocess.run(
-                REQUEST.sub(self.request, command),
-                shell=True,
-                cwd=self.folder,
-                env=self.env,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                timeout=180,
-            )
-            said = f"$ {command}\n{done.stdout}{done.stderr}"
-            assert done.returncode == 0, said
-            if shows(done.stdout, lines):
-                self.request = [*REQUEST.findall(done.stdout), self.request][0]
-                return
-            assert time.monotonic() < deadline, said
+        while not shows(output := execute(REQUEST.sub(self.request, command)), lines):
+            assert time.monotonic() < deadline, f"$ {command}\n{output}"
+            time.sleep(0.1)
+        if shown := REQUEST.search(output):
+            self.request = shown[0]
 
     def close(self):
         for process in reversed(self.running):

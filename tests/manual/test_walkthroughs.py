@@ -1,8 +1,11 @@
 """The README and the tutorial, followed to the letter. A scripted provider stands in for OpenAI."""
 
 import json
+import os
 import signal
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -30,13 +33,20 @@ def provider():
 
 
 @pytest.fixture
-def reader(tmp_path, provider):
-    with closing(Reader(tmp_path, {"OPENAI_BASE_URL": provider.env["OPENAI_BASE_URL"]})) as reader:
+def reader(tmp_path, provider, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("STATEWARD_", "TEMPORAL_", "OPENAI_")) or name == "MODEL":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("TEMPORAL_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.env["OPENAI_BASE_URL"])
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.chdir(tmp_path)
+    with closing(Reader()) as reader:
         yield reader
 
 
-def paid(reader):
-    payments = map(json.loads, (reader.folder / "payments.txt").read_text().splitlines())
+def paid():
+    payments = map(json.loads, Path("payments.txt").read_text().splitlines())
     return [(each["order_id"], each["amount"]) for each in payments]
 
 
@@ -47,10 +57,10 @@ def test_the_readmes_example_makes_one_approved_refund(reader):
     reader.leave_running(dev, ["Worker is polling the task queue stateward for: support"])
     reader.type(start)
     reader.type(approvals, ["Who decides the role finance"])
-    assert paid(reader) == []
+    assert paid() == []
     reader.type(approve)
     reader.type(why, ["approved refund, by dana (finance)", "Output That is dealt with."])
-    assert paid(reader) == [("1042", "80")]
+    assert paid() == [("1042", "80")]
 
 
 @pytest.mark.timeout(600)
@@ -70,6 +80,6 @@ def test_the_tutorial_prints_what_it_says(reader, provider):
             reader.type(command, lines)
         if command == "python ask.py":
             assert worker.wait(120) == -signal.SIGKILL
-            assert paid(reader) == [("1042", "80"), ("1043", "120")]
-    assert paid(reader)[-1] == ("1044", "20")
+            assert paid() == [("1042", "80"), ("1043", "120")]
+    assert paid()[-1] == ("1044", "20")
     assert {each.headers["authorization"] for each in provider.requests} == {"Bearer your-key"}
