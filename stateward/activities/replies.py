@@ -145,11 +145,10 @@ def _journal_call(
             family.keep_file(tx, ask.run, kept[-1], body)
     sent, received, dollars = spent = _spent(job, about["owner"], result.usage)
     if provider == "received" and "budgets" in tx.run.memo:
-        tokens = (
-            (turn.sight.tokens or _estimate(turn.request))
-            if sent is None
-            else sent + (received or 0)
-        )
+        if sent is None:  # A reply that reports no usage does not make the model's price unknown.
+            guess = Usage(turn.sight.tokens or _estimate(turn.request), received or 0)
+            sent, received, dollars = _spent(job, about["owner"], guess)
+        tokens = (sent or 0) + (received or 0)
         budgets.charge(tx, turns=1, tokens=tokens, dollars=dollars or 0, unpriced=dollars is None)
     what = "turn" if turn.sight.cut is None else "summary before turn"
     summary = {"summary": kept[1]} if kept[1:] else {}

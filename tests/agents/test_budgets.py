@@ -37,6 +37,18 @@ async def held(run):
     return raised.value.letters[0]
 
 
+async def test_a_reply_with_no_usage_is_charged_by_estimate_and_is_not_unpriced(env):
+    replies = ["", "done"]
+    model = ScriptedModel(lambda request: replies.pop(0))
+    agent = Agent("a", model=model, budget=Budget(dollars=1))
+    async with env.worker(App(agent, prices=PRICES)):
+        run = await env.client.start("a", "go", by="sam")
+        assert (await run.result(timeout=60)).output == "done"
+        replies[:] = ["", "done"]
+        run = await env.client.start("a", "go " * 500, by="sam")
+        assert "US dollars are spent" in (await held(run)).error
+
+
 @pytest.mark.parametrize(
     "budget",
     [Budget(turns=2), Budget(tokens=200), Budget(dollars=2.4)],
