@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from stateward.testing.environment import environment
@@ -30,3 +32,9 @@ async def env(stateward_server, tmp_path, database_url):
         stateward_server, tmp_path / "stateward", database_url=database_url
     ) as e:
         yield e
+
+
+def pytest_collection_finish():
+    """A full collection of all that the tests import can outlast Temporal's deadlock detector."""
+    gc.collect()
+    gc.freeze()

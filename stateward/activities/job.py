@@ -150,7 +150,8 @@ class Job:
             told = f"A person ({vote['by']}) edited this call to {edited}. {vote['reason']}"
             result = result | {"note": f"{told.strip()} {result.get('note', '')}".strip()}
         steps.finish(tx, step, result)
-        log.info("step finished", outcome=result.get("cause", "ok"))
+        if "cause" in result or step.key:  # The journal has every read and turn.
+            log.info("step finished", outcome=result.get("cause", "ok"))
         return DONE
 
     def hold(self, tx: RunTx, step: StepRow, error_class: str, error: str, **more: Any) -> Progress:

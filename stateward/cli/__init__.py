@@ -6,6 +6,7 @@ inside the command that needs it.
 
 from __future__ import annotations
 
+import gc
 import importlib
 import io
 import pkgutil
@@ -47,8 +48,10 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     # Left alone, structlog prints to stdout, where `--json` must be all there is.
     structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
+    app = build()
+    gc.freeze()  # or each full collection, and the exit, would walk every imported module
     try:
-        build()(prog_name="stateward")
+        app(prog_name="stateward")
     except StatewardError as error:
         complain(str(error))
         sys.exit(1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import os
 from contextlib import AsyncExitStack, suppress
 from typing import Annotated
@@ -112,6 +113,7 @@ async def _work(app: App | None, settings: Settings) -> None:
             names = ", ".join(member.name for member in app.members)
             ready = f"Worker is polling the task queue {settings.task_queue} for: {names}"
             ready += f" (only the queues {settings.queues})" if settings.queues else ""
+        gc.freeze()  # as in `main`, now that the worker and the app are loaded
         stop = asyncio.Event()
         with on_stop(stop.set):
             say(ready)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from sqlalchemy import URL, Engine, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
 from stateward.core.errors import InvalidInput, Unreachable
 from stateward.settings import Settings
@@ -122,17 +122,20 @@ def _mysql(url: URL, isolation: str) -> Engine:
 
     @event.listens_for(engine, "before_cursor_execute")
     def fit(connection: Any, _: Any, sql: str, rows: Any, context: Any, many: bool) -> None:
-        """The server would drop the connection, which looks like an outage that never ends."""
         for row in rows if many else [rows]:
-            values = row.values() if isinstance(row, dict) else row
-            needed = 2**16 + 2 * sum(len(each) for each in values if isinstance(each, bytes))
-            if needed > connection.info["packet"]:
-                raise InvalidInput(
-                    f"this value needs a max_allowed_packet of {needed:,} on the ledger's server, "
-                    f"which has {connection.info['packet']:,}"
-                )
+            check_size(connection, row.values() if isinstance(row, dict) else row)
 
     return engine
+
+
+def check_size(connection: Connection, values: Iterable[Any]) -> None:
+    """MySQL would drop the connection, which looks like an outage that never ends."""
+    needed = 2**16 + 2 * sum(len(each) for each in values if isinstance(each, bytes))
+    if needed > connection.info["packet"]:
+        raise InvalidInput(
+            f"this value needs a max_allowed_packet of {needed:,} on the ledger's server, "
+            f"which has {connection.info['packet']:,}"
+        )
 
 
 def is_outage(error: exc.SQLAlchemyError) -> bool:

@@ -7,57 +7,43 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Result, Select, bindparam, delete, insert, select, update
-from sqlalchemy.orm import class_mapper
+from sqlalchemy import Connection, Select
 
 from stateward.core import limits
 from stateward.core.errors import NotFound
 from stateward.core.records import ENDED, RECORDS
 from stateward.core.text import clip, line
 from stateward.ledger.schema import EffectRow, EntryRow, Row, RunRow
+from stateward.ledger.statements import statement
 
 R = TypeVar("R", bound=Row)
 
 
-# Building a statement costs more than running it on SQLite, so each shape is built once.
-@cache
-def _statement(verb: str, row: Any, names: tuple[str, ...] = ()) -> Any:
-    table = row.__table__
-    where = [table.c[name] == bindparam(f"where_{name}") for name in names]
-    if verb == "insert":
-        return insert(table)
-    if verb in ("select", "lock"):
-        query = select(table).where(*where)
-        return query.with_for_update() if verb == "lock" else query
-    return (update if verb == "update" else delete)(table).where(*where)
-
-
 @cache
 def _columns(row: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    return tuple(row.__table__.c.keys()), tuple(row.__table__.primary_key.columns.keys())
-
-
-def _bound(where: dict[str, Any]) -> dict[str, Any]:
-    return {f"where_{name}": value for name, value in where.items()}
-
-
-def _loaded(row: type[R], result: Result[Any]) -> list[R]:
-    """Not through `__init__`, which has the ORM track each column for a session that we lack."""
-    names, blank = result.keys(), class_mapper(row).class_manager.new_instance
-    made = []
-    for values in result.fetchall():
-        made.append(blank())
-        vars(made[-1]).update(zip(names, values, strict=True))
-    return made
+    """Those that are written, which leaves out a serial number; and those of the key."""
+    table = row.__table__
+    written = tuple(each.name for each in table.c if each is not table.autoincrement_column)
+    return written, tuple(table.primary_key.columns.keys())
 
 
 class Tx:
     def __init__(self, connection: Connection, now: float) -> None:
         self.connection, self.now = connection, now
 
+    def _run(
+        self, verb: str, row: type[R], where: dict[str, Any], /, **written: Any
+    ) -> tuple[int, list[R]]:
+        values = {f"where_{name}": value for name, value in where.items()} | written
+        shape = statement(self.connection, verb, row, tuple(where), tuple(written))
+        return shape.run(self.connection, values)
+
+    def _insert(self, row: type[Row], values: list[dict[str, Any]]) -> None:
+        shape = statement(self.connection, "insert", row, written=tuple(values[0]))
+        shape.run(self.connection, *values)
+
     def all(self, row: type[R], _verb: str = "select", **where: Any) -> list[R]:
-        found = self.connection.execute(_statement(_verb, row, tuple(where)), _bound(where))
-        return _loaded(row, found)
+        return self._run(_verb, row, where)[1]
 
     def get(self, row: type[R], **where: Any) -> R | None:
         return next(iter(self.all(row, **where)), None)
@@ -67,31 +53,30 @@ class Tx:
         return found
 
     def query(self, row: type[R], query: Select[Any]) -> list[R]:
-        return _loaded(row, self.connection.execute(query))
+        return [row(**values) for values in self.connection.execute(query).mappings()]
 
     def add(self, *rows: Row) -> None:
         if rows:
             names = _columns(type(rows[0]))[0]
-            values = [{name: getattr(row, name) for name in names} for row in rows]
-            self.connection.execute(_statement("insert", type(rows[0])), values)
+            self._insert(
+                type(rows[0]), [{name: getattr(row, name) for name in names} for row in rows]
+            )
 
     def set(self, row: Row, **changes: Any) -> None:
         keys = {name: getattr(row, name) for name in _columns(type(row))[1]}
-        statement = _statement("update", type(row), tuple(keys))
-        self.connection.execute(statement, {**_bound(keys), **changes})
+        self._run("update", type(row), keys, **changes)
         vars(row).update(changes)
 
     def put(self, row: Row) -> None:
         """Add the row, or replace the one with its key. Others never find that key missing."""
         names, keys = _columns(type(row))
         values = {name: getattr(row, name) for name in names}
-        where = _bound({name: values.pop(name) for name in keys})
-        statement = _statement("update", type(row), keys)
-        if not self.connection.execute(statement, where | values).rowcount:
+        where = {name: values.pop(name) for name in keys}
+        if not self._run("update", type(row), where, **values)[0]:
             self.add(row)
 
     def delete(self, row: type[Row], **where: Any) -> None:
-        self.connection.execute(_statement("delete", row, tuple(where)), _bound(where))
+        self._run("delete", row, where)
 
 
 class RunTx(Tx):
@@ -162,7 +147,7 @@ class RunTx(Tx):
     def flush(self) -> None:
         run = self.run
         if self.entries:
-            self.connection.execute(_statement("insert", EntryRow), self.entries)
+            self._insert(EntryRow, self.entries)
         changes = {"state": run.state, "visit": run.visit, "seq": run.seq, "memo": run.memo}
         if run.status != self._status:
             changes |= {"status": run.status, "ended_at": run.ended_at}

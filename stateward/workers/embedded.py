@@ -38,6 +38,8 @@ _DYNAMIC_CONFIG = (
     # The version check reports to Temporal's site.
     "frontend.enableServerVersionCheck=false",
 )
+# Collecting less often saves about a tenth of its time. The limit is a soft one.
+_GO = {"GOGC": "400", "GOMEMLIMIT": "1GiB"}
 _UNFINISHED = "server.first-start"
 _NO_NEWS = "--ui-disable-news-fetch"
 
@@ -137,7 +139,7 @@ async def _launch(
         return subprocess.Popen(
             command,
             cwd=home,
-            env={k: v for k, v in os.environ.items() if not k.startswith("TEMPORAL_")},
+            env=_GO | {k: v for k, v in os.environ.items() if not k.startswith("TEMPORAL_")},
             stdin=alive,
             stdout=log,
             stderr=log,
