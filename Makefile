@@ -15,11 +15,12 @@ CONTRACT := tests/ledger tests/memory \
 	tests/machines/test_undo.py tests/machines/test_waits.py
 ENGINE := $(addprefix tests/,core engine machines agents ledger workers models cli)
 
-.PHONY: help demo test lint bench test-servers test-wheel test-newest
+.PHONY: help demo test lint bench test-slow test-servers test-wheel test-newest
 
 help:
 	@echo "make demo          watch a refund survive a killed worker (needs no key)"
 	@echo "make test          run the tests (needs only SQLite)"
+	@echo "make test-slow     run the long ones: examples, drills, properties, the browser"
 	@echo "make lint          check style, types and import layers"
 	@echo "make bench         measure speed beside the peers"
 	@echo "make test-servers  run the contract suite on PostgreSQL and MariaDB or MySQL"
@@ -30,7 +31,10 @@ demo: .venv/.runtime
 	@$(BIN)/stateward demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n 4
+	$(BIN)/pytest -n 4 -m 'not slow'
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -n 3 -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -50,7 +54,7 @@ test-wheel:
 	.ci/wheel $(PYTHON)
 
 test-newest:
-	.ci/wheel $(NEWEST) -n 4 $(ENGINE)
+	.ci/wheel $(NEWEST) -n 4 -m 'not slow' $(ENGINE)
 
 # A stamp is written last, so a step that was interrupted runs again.
 .venv/.created:

@@ -60,7 +60,11 @@ def _program(*names):
 def _postgresql(data, port):
     prepare = [_program("initdb"), data, "--username=test", "--auth=trust", "--encoding=UTF8"]
     serve = [_program("postgres"), "-D", data, "-h", "127.0.0.1", "-p", str(port), "-k", data]
-    return [*prepare, "--locale=C.UTF-8", "--no-sync"], serve, f"postgresql://test@127.0.0.1:{port}/postgres"
+    return (
+        [*prepare, "--locale=C.UTF-8", "--no-sync"],
+        serve,
+        f"postgresql://test@127.0.0.1:{port}/postgres",
+    )
 
 
 def _mysql(data, port):

@@ -213,6 +213,7 @@ risky, broken = app(False), app(True)
 """
 
 
+@pytest.mark.slow
 def test_the_command_fails_on_errors_and_on_warnings_only_if_strict(tmp_path):
     def command(*arguments):
         line = [sys.executable, "-m", "stateward", "check", *arguments]

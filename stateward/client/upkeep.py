@@ -15,7 +15,7 @@ from sqlalchemy import URL
 
 from stateward import encryption, retention
 from stateward.core.errors import InvalidInput, NotFound
-from stateward.core.text import check_label
+from stateward.core.text import check_label, line
 from stateward.ledger import databases, memories, restore, transfer
 from stateward.ledger.schema import MetaRow
 from stateward.ledger.store import Ledger
@@ -54,8 +54,6 @@ async def _fill(source: Ledger, target: Ledger, then: Callable[[Tx], T]) -> T:
             memories.drop_plain_indexes(into)
         return then(into)
 
-    if source.name == target.name:
-        raise InvalidInput(f"{source.name} is the ledger itself")
     return await target.write(work)
 
 
@@ -63,14 +61,21 @@ async def copy(settings: Settings, url: str) -> str:
     """Move to another database. Two ledgers with one id could each send a write, so seal this."""
     destination = databases.parse_url(url, "the destination")
     async with _opened(settings) as source, _opened(settings, destination, new=True) as target:
+        if source.id == target.id:
+            raise InvalidInput(f"{target.name} already holds this ledger")
         await source.read(lambda tx: transfer.refuse_workers(tx, source.name))
-        seal = MetaRow(name="sealed", value=f"it was copied to another database; {_TO_USE}")
-        # Sealed first: a crash must not leave two that can be written.
-        await source.write(lambda tx: tx.put(seal))
+        why = f"it was copied to {line(target.name, 120)}; {_TO_USE}"
+        # Sealed first, so that a crash leaves no two that can be written. Then only this same
+        # copy may be tried again.
+        if source.sealed != why:
+            await source.write(lambda tx: tx.put(MetaRow(name="sealed", value=why)))
         try:
             await _fill(source, target, lambda tx: None)
         except InvalidInput:
-            await source.write(lambda tx: tx.delete(MetaRow, name="sealed"))
+            arrived = await target.read(lambda tx: tx.get(MetaRow, name="id", value=source.id))
+            if not arrived:
+                source.sealed = None
+                await source.write(lambda tx: tx.delete(MetaRow, name="sealed"))
             raise
         return target.name
 
@@ -98,6 +103,8 @@ async def restore_from(settings: Settings, path: Path | None) -> int:
             ledger.sealed = None
             return await ledger.write(restore.advance)
     async with _opened(settings, _file(path)) as source, _opened(settings, new=True) as target:
+        if source.name == target.name:
+            raise InvalidInput(f"{source.name} is the ledger itself; give no FILE")
         return await _fill(source, target, restore.advance)
 
 

@@ -4,6 +4,10 @@ import sys
 from decimal import Decimal
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def output_of(example):
     command, root = [sys.executable, "-m", f"examples.{example}"], Path(__file__).parents[2]

@@ -205,6 +205,7 @@ def test_the_demo_refunds_once_through_a_kill(demo):
     assert re.search(story, shown.out, re.DOTALL), shown.out
 
 
+@pytest.mark.slow
 def test_the_demo_with_a_provider_and_a_no_at_the_prompt(demo, terminal):
     with Provider(refunding) as provider:
         shown = demo(
@@ -217,6 +218,7 @@ def test_the_demo_with_a_provider_and_a_no_at_the_prompt(demo, terminal):
     assert "books show 0 refunds" in shown.out
 
 
+@pytest.mark.slow
 def test_ctrl_c_at_the_demos_prompt_leaves_nothing(demo, terminal):
     shown = demo(stdin=terminal[1])
     shown.wait_for("[Y/n]")

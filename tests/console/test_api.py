@@ -176,8 +176,8 @@ async def test_events_wait_for_an_entry_that_commits_out_of_order(office):
 
     def add(tx, id):
         row = tx.one(EntryRow, run=run.id, seq=1)
-        row.id, row.seq, row.at = id, id, tx.now
-        tx.add(row)
+        fields = {each.name: getattr(row, each.name) for each in EntryRow.__table__.c}
+        tx.connection.execute(insert(EntryRow), fields | {"id": id, "seq": id, "at": tx.now})
 
     await ledger.write(lambda tx: add(tx, 3))
     assert await sight.events(1) == ([], 1)

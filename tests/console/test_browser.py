@@ -17,12 +17,15 @@ playwright = pytest.importorskip("playwright.async_api")
 expect = playwright.expect
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
 pytestmark = [
-    pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH"),
-    pytest.mark.asyncio(loop_scope="module"),
+    pytest.mark.slow,
+    [
+        pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH"),
+        pytest.mark.asyncio(loop_scope="module"),
+    ]
+    @ pytest_asyncio.fixture(scope="module", loop_scope="module"),
 ]
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def browser():
     expect.set_options(timeout=PATIENCE * 1000)
     async with playwright.async_playwright() as driver:

@@ -31,6 +31,9 @@ app = App(Agent("support", model="openai:gpt-5", tools=[refund]))
 BUGGY = """
 from stateward.testing import Drills
 from tests.drills.apps import Bank, refunds
+import pytest
+
+pytestmark = pytest.mark.slow
 
 bank = Bank()
 app = refunds(bank, verify=lambda: True)

@@ -17,6 +17,7 @@ from tests.drills.apps import ASK, Bank, refunds, verdicts
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 async def test_the_refund_agent_passes_every_drill(stateward_server):
     report = await drill_example("refund", stateward_server)
     report.check()

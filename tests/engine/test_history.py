@@ -3,6 +3,8 @@
 import json
 import random
 
+import pytest
+
 from stateward import Context, effect, tool
 from stateward.core.messages import ToolResult
 from stateward.models import ScriptedModel, ToolCall
@@ -32,6 +34,7 @@ def size_of(found):
     return sum(event.ByteSize() for history in found for event in history.events)
 
 
+@pytest.mark.slow
 async def test_a_hundred_calls_of_30_kb_leave_under_2_mb_of_history(env, record_property):
     """Case: Temporal: history grows quadratically."""
 
@@ -55,6 +58,7 @@ async def test_a_hundred_calls_of_30_kb_leave_under_2_mb_of_history(env, record_
     assert len(found) > 1, "the run did not roll over within its one turn"
 
 
+@pytest.mark.slow
 async def test_large_values_stay_out_of_history_and_repeat_no_write(env, bank):
     """Case: Temporal: one payload too big."""
 

@@ -45,6 +45,7 @@ async def test_a_one_file_app_needs_no_knowledge_of_the_sandbox(env, bank, tmp_p
 
 
 @pytest.mark.timeout(20 * RUNS)
+@pytest.mark.slow
 async def test_a_new_worker_resumes_every_waiting_run_at_once(env, bank):
     """Case: Temporal: mass replay. Set RESTART_RUNS for more runs than the suite has time for."""
 

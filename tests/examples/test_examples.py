@@ -14,6 +14,8 @@ from stateward.testing import environment
 from stateward.testing.environment import isolated_settings
 from stateward.workers.embedded import embedded_server
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -74,6 +74,7 @@ async def test_neither_temporal_nor_the_ledger_shows_content(
     assert (CANARY.encode() in await stored(env)) != encrypted
 
 
+@pytest.mark.slow
 async def test_a_plain_ledger_is_encrypted_and_rotated_while_a_run_waits(
     env, bank, tmp_path, database_url, command
 ):

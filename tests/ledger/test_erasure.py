@@ -28,6 +28,7 @@ from tests.ledger.support import stored
 CANARY = "Zebediah"
 
 
+@pytest.mark.slow
 async def test_erasing_leaves_no_content_and_still_stops_every_repeat(env, bank, command):
     bank.orders[CANARY] = {"status": "delivered", "customer": CANARY}
     app = app_of([refunds(bank.url, approval=FINANCE, once_per="app", incidental=["note"])])

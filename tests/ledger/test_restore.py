@@ -183,7 +183,10 @@ async def test_a_sqlite_ledger_is_copied_whole_and_its_waiting_run_goes_on(
         code, output = await command(env, "ledger", "copy", url)
         assert code == 0 and "Copied" in output
         code, output = await command(env, "start", "support", "hi", "--by", "sam")
-        assert code == 1 and "copied to another database" in output
+        assert code == 1 and "can only be read: it was copied" in output
+        for again, problem in ((url, "already holds"), (new_database(), "can only be read")):
+            with pytest.raises(InvalidInput, match=problem):
+                await upkeep.copy(env.settings, again)
         async with moved(env, url) as there:
             run = there.client.run(run.id)
             assert (await run.journal(), await run.transcript()) == before
@@ -193,6 +196,7 @@ async def test_a_sqlite_ledger_is_copied_whole_and_its_waiting_run_goes_on(
     assert (bank.paid, bank.lookups) == ([("1", "60"), ("2", "60")], [])
 
 
+@pytest.mark.slow
 async def test_the_commands_refuse_to_overwrite_or_to_run_on_a_backup(env, tmp_path, command):
     file, run = tmp_path / "my backup.db", await start(env)
     assert (await command(env, "ledger", "backup", file))[0] == 0
@@ -201,6 +205,11 @@ async def test_the_commands_refuse_to_overwrite_or_to_run_on_a_backup(env, tmp_p
         await upkeep.backup(env.settings, file)
     with pytest.raises(InvalidInput, match="not empty"):
         await upkeep.restore_from(env.settings, file)
+    async with moved(env, f"sqlite:///{tmp_path}/used.db") as used:
+        await start(used)
+        with pytest.raises(InvalidInput, match="not empty"):
+            await upkeep.copy(env.settings, used.variables["STATEWARD_DATABASE_URL"])
+    assert (await upkeep.trust(env.settings, "ops")) is False  # So it can still be written.
     execute(f"sqlite:///{tmp_path}/other.db", "CREATE TABLE mine (x)")
     with pytest.raises(InvalidInput, match="holds no ledger"):
         await upkeep.restore_from(env.settings, tmp_path / "other.db")

@@ -96,6 +96,7 @@ async def test_a_yes_during_a_pause_writes_nothing_and_may_lapse(env, service):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 async def test_a_hundred_runs_cancelled_at_seeded_moments_tell_the_truth(env, service):
     """Case: Temporal: cancel is unreliable"""
     dice, moments = random.Random(3), ["start", "model", "approval", "pay", "ship", "last"]

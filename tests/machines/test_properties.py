@@ -28,6 +28,8 @@ from tests.machines import random_machines as shapes
 from tests.machines.service import Service
 from tests.machines.support import DANA, entries, until
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("MACHINE_EXAMPLES", "3"))
 MACHINES, LIVE = 8, 3
 # Repeats are weights. With a single rule, Hypothesis cannot switch off the ones that make progress.

@@ -64,6 +64,7 @@ def test_the_readmes_example_makes_one_approved_refund(reader):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_the_tutorial_prints_what_it_says(reader, provider):
     reader.save(files(TUTORIAL))
     worker = None

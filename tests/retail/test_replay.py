@@ -15,6 +15,8 @@ from examples.retail.shop_server import DropConnection, ShopServer
 from examples.retail.tools import TOOLS
 from stateward.core.effects import Effect
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT.parent / "shared/data/tau-retail"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data/tau-retail is absent")
