@@ -69,7 +69,7 @@ class Statement:
         return values if self._order is None else [values[name] for name in self._order]
 
     def _row(self, dialect: Dialect, values: Sequence[Any]) -> Any:
-        """Not through `__init__`, which has the ORM track each column for a session that we lack."""
+        """Not by `__init__`, which has the ORM track each column for a session that we lack."""
         row = self._blank()
         fields = vars(row)
         fields.update(zip(self._names, values, strict=True))

@@ -4,6 +4,8 @@ import io
 import json
 from datetime import timedelta
 
+from sqlalchemy import insert
+
 from stateward.client import keyring
 from stateward.client.oversight import Oversight, Reach
 from stateward.console import Grant, tokens

@@ -18,11 +18,8 @@ expect = playwright.expect
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
 pytestmark = [
     pytest.mark.slow,
-    [
-        pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH"),
-        pytest.mark.asyncio(loop_scope="module"),
-    ]
-    @ pytest_asyncio.fixture(scope="module", loop_scope="module"),
+    pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH"),
+    pytest.mark.asyncio(loop_scope="module"),
 ]
 
 
