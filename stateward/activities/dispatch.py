@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from stateward.activities import cache, children, gate, standing, write
-from stateward.activities.attempt import thaw
+from stateward.activities.intent import Write, thaw
 from stateward.activities.invoke import invoke
 from stateward.activities.job import Hold, Job
 from stateward.activities.sight import PAGER
@@ -42,7 +42,7 @@ async def dispatch(job: Job) -> Progress:
         )
         return await job.change(lambda tx, step: _answer(job, tx, step, result))
     if isinstance(tool, Effect):
-        return await write.perform(job, write.Write.of(job, tool, frozen, arguments))
+        return await write.perform(job, Write.of(job, tool, frozen, arguments))
     if tool is not PAGER and (stopped := await gate.allow(job, tool)):
         return stopped
     if isinstance(tool, Delegation):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from stateward.activities import gate
-from stateward.activities.attempt import Write, put_record
+from stateward.activities.intent import Write, put_record
 from stateward.activities.job import AGAIN, Job
 from stateward.core.effects import key_of
 from stateward.core.failures import Refused

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from stateward.activities import write
+from stateward.activities.intent import Write
 from stateward.activities.job import AGAIN, Hold, Job, reference
 from stateward.core.effects import Effect
 from stateward.core.states import State
@@ -50,7 +51,7 @@ async def undo(job: Job) -> Progress:
     if elsewhere := job.redirect(job.table.queues.get(effect.name, "")):
         return elsewhere
     done = await job.runtime.ledger.read(lambda tx: tx.one(EffectRow, key=job.step.input["key"]))
-    return await write.perform(job, write.Write.undoing(effect, done))
+    return await write.perform(job, Write.undoing(effect, done))
 
 
 def outcome(tx: RunTx) -> Progress:

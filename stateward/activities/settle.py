@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from stateward.activities import doubt, gate
-from stateward.activities.attempt import Write, as_receipt, attempt, intend, thaw
+from stateward.activities.attempt import as_receipt, attempt
+from stateward.activities.intent import Write, intend, thaw
 from stateward.activities.job import AGAIN, PAUSED, Hold, Job
 from stateward.core import limits
 from stateward.core.failures import Refused

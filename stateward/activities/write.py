@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from stateward.activities import doubt, gate, standing
-from stateward.activities.attempt import Write, attempt, intend
+from stateward.activities.attempt import attempt
+from stateward.activities.intent import Write, intend
 from stateward.activities.job import AGAIN, PAUSED, Job
 from stateward.activities.settle import answer, settle
 from stateward.core import limits
@@ -16,8 +17,6 @@ from stateward.core.wire import Progress
 from stateward.ledger import effects, steps
 from stateward.ledger.schema import EffectRow, StepRow
 from stateward.ledger.tx import RunTx, Tx
-
-__all__ = ["Write", "perform"]
 
 
 def _decided(step: StepRow, record: EffectRow | None) -> bool:

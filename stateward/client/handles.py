@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from stateward import reconcile, retention
 from stateward.client.inbox import Letter, PendingRequest
 from stateward.client.link import Link
+from stateward.client.watch import watch
 from stateward.core.errors import InvalidInput, RunEnded, RunHeld
 from stateward.core.records import (
     ENDED,
@@ -94,7 +95,7 @@ class RunHandle:
                 _raise_if_stopped(self._link, tx, row)
             return None
 
-        request = await self._link.watch(self.id, look, _seconds(timeout))
+        request = await watch(self._link, self.id, look, _seconds(timeout))
         self._seen.add(request.id)
         return PendingRequest._of(self._link, request)
 
@@ -154,7 +155,7 @@ class RunHandle:
             ended = reports.run_row(tx, self.id).status in ENDED
             return views.events(tx, self.id, after) or ([] if ended else None)
 
-        while events := await self._link.watch(self.id, look, None):
+        while events := await watch(self._link, self.id, look, None):
             after = events[-1].seq
             for event in events:
                 yield event
@@ -233,7 +234,7 @@ class RunHandle:
 
     async def show(self) -> Report:
         """The run as it stands."""
-        problem = await self._link._glance(self.id)
+        problem = await self._link.glance(self.id)
         report = await self._link.ledger.read(lambda tx: reports.report(tx, self.id))
         return report if report.status in ENDED else report.model_copy(update={"problem": problem})
 
@@ -271,7 +272,7 @@ class RunHandle:
                 _raise_if_stopped(self._link, tx, row)
             return found
 
-        return await self._link.watch(self.id, look, _seconds(timeout), end=end)
+        return await watch(self._link, self.id, look, _seconds(timeout), end=end)
 
 
 def _raise_if_stopped(link: Link, tx: Tx, row: RunRow) -> None:

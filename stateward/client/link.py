@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from temporalio.client import Client as Temporal
 from temporalio.service import RPCError, RPCStatusCode
@@ -30,7 +29,6 @@ from stateward.signals.keys import key_id, sign, signing_key
 from stateward.signals.payloads import Barred, Control, Decision, Payload, Repair, signal_id
 from stateward.signals.receive import Trust, receive
 
-T = TypeVar("T")
 log = logging.getLogger("stateward")
 NO_WORKER = "no worker is polling; start one with `stateward worker MODULE:app`"
 _ANSWER_SECONDS = 30
@@ -70,6 +68,10 @@ class Link:
             temporal and secured(temporal, settings),
         )
 
+    @property
+    def connected(self) -> bool:
+        return self._temporal is not None
+
     @asynccontextmanager
     async def temporal(self) -> AsyncIterator[Temporal]:
         self._temporal = self._temporal or await connect_temporal(self.settings)
@@ -98,46 +100,8 @@ class Link:
             return found or missing
         return found or (None if polling else NO_WORKER)
 
-    async def watch(
-        self, run: str, look: Callable[[Tx], T | None], seconds: float | None, *, end: bool = False
-    ) -> T:
-        """Read the ledger until `look` finds something. Says once what is in the way.
-
-        Whoever waits for the run's `end` hears of it from Temporal, and so reads less often.
-        """
-        began, checked, said = time.monotonic(), 0.0, None
-        closing = asyncio.create_task(self._closing(run)) if end and self._temporal else None
-        try:
-            while (found := await self.ledger.read(look)) is None:
-                waited = time.monotonic() - began
-                if seconds is not None and waited >= seconds:
-                    status = (await self.ledger.read(lambda tx: reports.run_row(tx, run))).status
-                    cause = f": {said}" if (said := said or await self._glance(run)) else ""
-                    raise TimeoutError(
-                        f"the run {run} is still {status} after {seconds:g} s{cause}"
-                    )
-                if waited - checked > max(3, min(waited / 4, 15)):
-                    checked, problem = waited, await self._glance(run)
-                    if problem and problem != said:
-                        log.warning("run %s: %s", run, problem)
-                    said = problem
-                if closing is None or closing.done():
-                    await asyncio.sleep(min(0.01 + waited / 6, 0.25))
-                else:
-                    left = math.inf if seconds is None else seconds - waited
-                    await asyncio.wait([closing], timeout=min(0.05 + waited / 4, 1, left))
-            return found
-        finally:
-            if closing is not None:
-                closing.cancel()
-
-    async def _closing(self, run: str) -> None:
-        """Only a hint, so whatever goes wrong is left to the reads of the ledger."""
-        with suppress(Exception):
-            async with self.temporal() as temporal:
-                await temporal.get_workflow_handle(run).result()
-
-    async def _glance(self, run: str) -> str | None:
+    async def glance(self, run: str) -> str | None:
+        """The run's `problem`, if that can be had quickly."""
         with suppress(TimeoutError):
             async with asyncio.timeout(2):
                 return await self.problem(run)
@@ -170,7 +134,7 @@ class Link:
         if row.status == "refused":
             raise NotCounted(row.answer["detail"], row.answer["code"])
         if row.status == "queued":
-            cause = await self._glance(run) or "every worker is busy"
+            cause = await self.glance(run) or "every worker is busy"
             detail = f"queued: it will be checked when a worker takes it ({cause})"
             return Delivery(id=sid, status="queued", detail=detail)
         return Delivery(id=sid, status="counted", detail=row.answer["detail"])

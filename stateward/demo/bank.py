@@ -19,8 +19,8 @@ ORDERS = {
 class Bank(ThreadingHTTPServer):
     """Each refund is committed at once, but its answer waits until `may_answer` is set."""
 
-    def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Teller)
+    def __init__(self, host: str = "127.0.0.1", port: int = 0) -> None:
+        super().__init__((host, port), _Teller)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.refunds: list[dict[str, str]] = []
         self.may_answer = threading.Event()
