@@ -77,7 +77,7 @@ def _read(path: Path) -> list[bytes]:
     for number, text in enumerate(lines, 1):
         if text and not text.startswith("#"):
             try:
-                key = base64.b64decode(text, altchars=b"-_", validate=True)
+                key = base64.b64decode(text.replace("-", "+").replace("_", "/"), validate=True)
             except ValueError:
                 key = b""
             if len(key) != _KEY:

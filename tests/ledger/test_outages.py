@@ -22,7 +22,8 @@ def lock(env):
     if env.settings.database_url is not None:
         pytest.skip("this outage is SQLite's write lock")
     path = env.settings.home / "ledger.db"
-    with closing(sqlite3.connect(path, WAIT, isolation_level=None, check_same_thread=False)) as db:
+    options = {"timeout": WAIT, "isolation_level": None, "check_same_thread": False}
+    with closing(sqlite3.connect(path, **options)) as db:
         yield db
 
 
