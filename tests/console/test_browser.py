@@ -23,6 +23,7 @@ pytestmark = [
 ]
 
 
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def browser():
     expect.set_options(timeout=PATIENCE * 1000)
     async with playwright.async_playwright() as driver:
