@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from filelock import FileLock
 
 from stateward.core.errors import InvalidInput
+from stateward.key_files import write_whole
 from stateward.settings import Settings
 
 VARIABLE = "STATEWARD_ENCRYPTION_KEYS"
@@ -90,20 +91,15 @@ def _read(path: Path) -> list[bytes]:
 
 def add_key(path: Path) -> str:
     """Put a new key first in the file, which is made if need be. Returns the key's id."""
-    key, draft = os.urandom(_KEY), path.with_name(f".{path.name}.new")
+    key = os.urandom(_KEY)
     if not path.parent.is_dir():
         raise InvalidInput("the folder for the encryption keys does not exist")
     try:
         with FileLock(path.with_name(f".{path.name}.lock")):
             old = path.read_text(encoding="utf-8-sig") if path.exists() and _read(path) else ""
             id = hashlib.sha256(key).digest()[:_ID].hex()
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-                file.write(f"# {id}\n{base64.b64encode(key).decode()}\n{old}")
-                file.flush()
-                os.fsync(file.fileno())
-            if old:
-                draft.chmod(path.stat().st_mode)
-            draft.replace(path)
+            text = f"# {id}\n{base64.b64encode(key).decode()}\n{old}"
+            write_whole(path, text.encode(), path.stat().st_mode if old else 0o600)
     except OSError as error:
         raise InvalidInput(f"cannot write the encryption keys: {error.strerror}") from None
     return id

@@ -15,10 +15,6 @@ from stateward.ledger.tx import RunTx, Tx
 LETTER = "restored"
 
 
-def epoch(tx: Tx) -> int:
-    return int(tx.one(MetaRow, name="epoch").value)
-
-
 def _time(tx: Tx, name: str) -> float | None:
     row = tx.get(MetaRow, name=name)
     return None if row is None else float(row.value)
@@ -74,13 +70,13 @@ def catch_up(tx: Tx, id: str, workflow: str, task_queue: str, seen: Sequence[int
     """The row of a run that is not `in_step`. That may be the first sign of a restore."""
     tx.all(MetaRow, "lock", name="epoch")
     run = tx.get(RunRow, id=id)
-    if seen is not None and seen[0] >= epoch(tx) and not in_step(run, seen):
+    if seen is not None and seen[0] >= runs.epoch(tx) and not in_step(run, seen):
         advance(tx, seen[0])
     if run is None:
         lose(tx, id, workflow, task_queue)
     elif (at := restored_at(tx)) is not None:
         # Its id was started again, after the restore, while its old workflow still ran.
-        tx.set(run, epoch=epoch(tx), restored_at=at)
+        tx.set(run, epoch=runs.epoch(tx), restored_at=at)
     return tx.one(RunRow, id=id)
 
 
@@ -95,7 +91,7 @@ def lose(tx: Tx, id: str, workflow: str, task_queue: str) -> None:
             task_queue=task_queue,
             requester="(unknown)",
             input_digest=runs.LOST,
-            epoch=epoch(tx),
+            epoch=runs.epoch(tx),
             created_at=tx.now,
             updated_at=tx.now,
             memo={"requesters": [], "roles": [], "conversation": False},

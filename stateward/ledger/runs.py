@@ -25,6 +25,11 @@ _OF_ONE_VISIT = (
 )
 
 
+def epoch(tx: Tx) -> int:
+    """That of a run which begins now. Each restore advances it."""
+    return int(tx.one(MetaRow, name="epoch").value)
+
+
 def create(tx: Tx, run: str, workflow: str, start: Any, *, task_queue: str) -> RunRow:
     """Record a `Start`, or return the run that the same start made before."""
     input, by, tenant = start.input, start.by, start.tenant
@@ -46,7 +51,7 @@ def create(tx: Tx, run: str, workflow: str, start: Any, *, task_queue: str) -> R
             requester=by,
             tenant=tenant,
             input_digest=input_digest,
-            epoch=int(tx.one(MetaRow, name="epoch").value),
+            epoch=epoch(tx),
             created_at=tx.now,
             updated_at=tx.now,
             memo={"requesters": [by], "roles": start.roles, "conversation": start.conversation},

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import os
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from filelock import FileLock
 
 from stateward.core.errors import InvalidInput
 from stateward.core.values import canonical
+from stateward.key_files import write_whole
 from stateward.settings import Settings
 
 _PURPOSE = b"stateward signal 1\n"
@@ -32,14 +32,8 @@ def make_pair(folder: Path, public_folder: Path | None = None) -> Ed25519Private
     )
     private = key.private_bytes(form.Encoding.PEM, form.PrivateFormat.PKCS8, form.NoEncryption())
     published = (public_folder or folder) / f"{key_id(key.public_key())}.pub"
-    for path, content in ((published, public), (folder / "signing.key", private)):
-        draft = path.with_name(f".{path.name}.new")
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.chmod(0o644 if content is public else 0o600)
-        draft.replace(path)
+    write_whole(published, public, 0o644)
+    write_whole(folder / "signing.key", private, 0o600)
     return key
 
 

@@ -17,7 +17,7 @@ from temporalio.service import RPCError
 
 from stateward.activities.runtime import Runtime
 from stateward.core.errors import InvalidInput
-from stateward.ledger import restore
+from stateward.ledger import runs
 
 _SECONDS = 3
 _TEXT = "text/plain; charset=utf-8"
@@ -79,7 +79,7 @@ async def _unready(runtime: Runtime, temporal: Client) -> str | None:
     if runtime.draining.is_set():
         return "draining"
     try:
-        await asyncio.wait_for(runtime.ledger.read(restore.epoch), _SECONDS)
+        await asyncio.wait_for(runtime.ledger.read(runs.epoch), _SECONDS)
     except TimeoutError:
         return "the ledger does not answer"
     try:

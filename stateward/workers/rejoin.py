@@ -13,7 +13,7 @@ from stateward import reconcile
 from stateward.core import wire
 from stateward.core.limits import NAME_CHARS
 from stateward.core.values import digest
-from stateward.ledger import restore
+from stateward.ledger import restore, runs
 from stateward.ledger.schema import DefinitionRow, MetaRow, RunRow
 from stateward.ledger.store import Ledger
 from stateward.ledger.tx import Tx
@@ -26,7 +26,7 @@ async def rejoin(temporal: Client, ledger: Ledger, task_queue: str) -> None:
     note = f"rejoined {digest(task_queue)[:32]}"
 
     def due(tx: Tx) -> int | None:
-        epoch = restore.epoch(tx)
+        epoch = runs.epoch(tx)
         return None if epoch == 1 or tx.get(MetaRow, name=note, value=str(epoch)) else epoch
 
     if (epoch := await ledger.read(due)) is not None:
