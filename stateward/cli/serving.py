@@ -22,6 +22,7 @@ from stateward.models.endpoints import check_credentials
 from stateward.server.connection import connect_temporal, is_configured
 from stateward.workers.logs import configure_logs
 
+_OBJECTS_PER_COLLECTION = 10_000
 _APP = "Your app. MODULE is found from the current folder."
 
 
@@ -143,6 +144,8 @@ async def _work(app: App | None, settings: Settings) -> None:
             ready = f"Worker is polling the task queue {settings.task_queue} for: {names}"
             ready += f" (only the queues {settings.queues})" if settings.queues else ""
         gc.freeze()  # as in `main`, now that the worker and the app are loaded
+        # With many runs at once, frequent collections would walk objects that are about to go.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         stop = asyncio.Event()
         with on_stop(stop.set):
             say(ready)

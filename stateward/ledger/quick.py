@@ -38,24 +38,27 @@ class Quick:
         return self._connection
 
     @contextmanager
-    def turn(self, *, write: bool) -> Iterator[bool]:
-        """Try to take the connection. Yields whether the transaction may run in this thread now."""
+    def turn(self, *, writes: int) -> Iterator[bool]:
+        """Try to take the connection. Yields whether the transaction may run in this thread now.
+
+        `writes` is how many runs' transactions it commits together, and 0 for a read.
+        """
         began = time.monotonic()
-        if (write and began < self._rests_until) or not self._lock.acquire(blocking=False):
+        if (writes and began < self._rests_until) or not self._lock.acquire(blocking=False):
             yield False
             return
-        writes = write and self._writer.acquire(timeout=_WAIT_SECONDS)
-        began = time.monotonic() if writes else began
+        locked = bool(writes) and self._writer.acquire(timeout=_WAIT_SECONDS)
+        began = time.monotonic() if locked else began
         self._user = threading.get_ident()
         try:
-            yield writes or not write
+            yield locked or not writes
         finally:
             self._user = 0
             self._lock.release()
-            if writes:
+            if locked:
                 self._writer.release()
-            if write:
-                self._note(time.monotonic() - began)
+            if writes:
+                self._note((time.monotonic() - began) / writes)
 
     def _note(self, seconds: float) -> None:
         """Update the average commit time, and switch to threads for a while if it is too long.

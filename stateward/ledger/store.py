@@ -10,7 +10,7 @@ import secrets
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
@@ -21,8 +21,9 @@ from sqlalchemy import URL, Connection, exc, inspect, text
 from stateward.core.errors import InvalidInput, StatewardError, Unreachable
 from stateward.core.text import line
 from stateward.crypto.encryption import Cipher
-from stateward.ledger import columns, databases
+from stateward.ledger import columns, databases, groups
 from stateward.ledger.first_chains import chain_old_runs
+from stateward.ledger.groups import Applied, Member, Outcomes
 from stateward.ledger.migrate import VERSION_TABLE, migrate
 from stateward.ledger.quick import Quick
 from stateward.ledger.schema import MetaRow
@@ -105,6 +106,7 @@ class Ledger:
         # SQLite makes a blocked writer sleep and poll; a lock hands over at once.
         self._writer = threading.Lock() if self._sqlite else None
         self._quick = self._writer and Quick(databases.impatient(url), self._writer)
+        self._groups = groups.Groups(self._commit_group) if self._sqlite else None
         for engine in (self._reader, self.engine, self._quick and self._quick.engine):
             if engine and self.cipher is not None:
                 columns.ciphers[engine.dialect] = self.cipher
@@ -167,20 +169,39 @@ class Ledger:
             with self._begin(write=write) as connection:
                 if self._sqlite:
                     fetch(connection, _BEGIN_WRITING if write else _BEGIN)
-                if run is None:
-                    result = work(plain := Tx(connection, self.clock.now()))
-                    plain.finish()
-                    return result
-                tx = RunTx(connection, self.clock.now, run)
-                result = work(tx)
-                tx.flush()
-                tx.finish()
+                applied = self._apply(connection, work, run)
         except exc.StatementError as error:
             raise error.orig if isinstance(error.orig, StatewardError) else error from None
+        return self._announce(applied).result
+
+    def _apply(self, on: Connection, work: Callable[[Any], T], run: str | None) -> Applied[T]:
+        if run is None:
+            result = work(plain := Tx(on, self.clock.now()))
+            plain.finish()
+            return Applied(result)
+        result = work(tx := RunTx(on, self.clock.now, run))
+        tx.flush()
+        tx.finish()
+        return Applied(result, (tx, *tx.below))
+
+    def _announce(self, applied: Applied[T]) -> Applied[T]:
         if self.committed is not None:
-            for each in (tx, *tx.below):
+            for each in applied.runs:
                 self.committed(each)
-        return result
+        return applied
+
+    def _transact_group(self, members: list[Member[Any]]) -> Outcomes:
+        if len(members) == 1:
+            (lone,) = members
+            return [Applied(lone.context.run(self.transact, lone.work, write=True, run=lone.run))]
+
+        def apply(on: Connection, member: Member[T]) -> Applied[T] | Exception:
+            return groups.apart(
+                on, lambda: member.context.run(self._apply, on, member.work, member.run)
+            )
+
+        outcomes = self.transact(lambda tx: [apply(tx.connection, m) for m in members], write=True)
+        return [self._announce(each) if isinstance(each, Applied) else each for each in outcomes]
 
     @contextmanager
     def _begin(self, *, write: bool) -> Iterator[Connection]:
@@ -200,23 +221,36 @@ class Ledger:
 
     async def read_by_key(self, work: Callable[[Tx], T]) -> T:
         """Run a read that is quick however large the ledger is, without a thread if possible."""
-        return await self._quickly(lambda: self.transact(work, write=False), write=False)
+        attempt = partial(self.transact, work, write=False)
+        return await self._quickly(attempt, self._patiently, writes=0)
 
     async def write(self, work: Callable[[Tx], T]) -> T:
         return await self._patiently(lambda: self.transact(work, write=True))
 
     async def transaction(self, run: str, work: Callable[[RunTx], T], *, small: bool = False) -> T:
         """Write with the run's row locked. A `small` one changes a few rows, by key."""
-        attempt = partial(self.transact, work, write=True, run=run)
-        return await (self._quickly(attempt, write=True) if small else self._patiently(attempt))
+        if small and self._groups:
+            with suppress(exc.SQLAlchemyError):  # It is then tried alone, and with patience.
+                return await self._groups.join(run, work)
+        return await self._patiently(partial(self.transact, work, write=True, run=run))
 
-    async def _quickly(self, attempt: Callable[[], T], *, write: bool) -> T:
-        """Run a transaction on the event loop if possible. On a database error, use a thread."""
+    async def _commit_group(self, members: list[Member[Any]]) -> Outcomes:
+        attempt = partial(self._transact_group, members)
+        return await self._quickly(attempt, self._in_a_thread, writes=len(members))
+
+    async def _quickly(
+        self,
+        attempt: Callable[[], T],
+        slowly: Callable[[Callable[[], T]], Awaitable[T]],
+        *,
+        writes: int,
+    ) -> T:
+        """Run a transaction on the event loop if possible. On a database error, use `slowly`."""
         if self._quick and not self._closed:
-            with suppress(exc.SQLAlchemyError), self._quick.turn(write=write) as ours:
+            with suppress(exc.SQLAlchemyError), self._quick.turn(writes=writes) as ours:
                 if ours:
                     return attempt()
-        return await self._patiently(attempt)
+        return await slowly(attempt)
 
     async def _patiently(self, attempt: Callable[[], T]) -> T:
         began, races, pause = time.monotonic(), 0, 0.05

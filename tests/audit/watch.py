@@ -31,7 +31,7 @@ def watching():
 
     def watched(ledger, work, *, write, run=None):
         result = transact(ledger, work, write=write, run=run)
-        if run is not None:
+        if write:
             with lock:
                 transact(ledger, lambda tx: look(ledger.name, tx), write=False)
         return result

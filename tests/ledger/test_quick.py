@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 import threading
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -21,7 +22,8 @@ async def test_one_that_finds_the_database_locked_waits_in_a_thread_and_is_made_
             threads.append(threading.get_ident())
             tx.add(MetaRow(name=name, value=""))
 
-        return ledger._quickly(lambda: ledger.transact(work, write=True), write=True)
+        attempt = partial(ledger.transact, work, write=True)
+        return ledger._quickly(attempt, ledger._patiently, writes=1)
 
     with closing(Ledger(isolated_settings(tmp_path, database_url=None))) as ledger:
         await add("first")
