@@ -17,10 +17,11 @@ from stateward import connect
 from stateward.testing.environment import isolated_settings
 
 OURS, BARE, PYDANTIC = "Stateward", "bare Temporal", "Pydantic AI on Temporal"
-INLINE = "Stateward, inline"
+INLINE, FLOOR = "Stateward, inline", "the floor"
 DBOS, LANGGRAPH = "DBOS on SQLite", "LangGraph on SQLite"
 _PEERS: dict[str, tuple[type[Contender], str]] = {
     BARE: (OnTemporal, "on_temporal"),
+    FLOOR: (OnTemporal, "on_temporal"),
     PYDANTIC: (OnTemporal, "on_pydantic_ai"),
     DBOS: (InProcess, "on_dbos"),
     LANGGRAPH: (InProcess, "on_langgraph"),
@@ -82,6 +83,7 @@ class Arena:
         if name in (OURS, INLINE):
             return await self.ours(name, **variables)
         kind, module = _PEERS[name]
+        variables |= {script.FLOOR: "1" if name == FLOOR else ""}
         peer = self._make(kind, name, module, variables)
         await peer.spawn()
         return peer

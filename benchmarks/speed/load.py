@@ -68,7 +68,8 @@ def _ledger_bytes(contender: Contender) -> int:
 
 
 async def waiting(arena: Arena) -> list[Row]:
-    ours, (few, many), figures = await arena.ours(), arena.sizes.waiting, []
+    ours, (few, many) = await arena.ours(), arena.sizes.waiting
+    figures: dict[str, list[Figure]] = {"VmRSS": [], "RssAnon": []}
     jobs = [StepPoll(f"w{number}", "approved_pay", 1) for number in range(many)]
     for started, count in ((0, few), (few, many)):
         for first in range(started, count, _BATCH):
@@ -78,9 +79,10 @@ async def waiting(arena: Arena) -> list[Row]:
         readings = []
         for _ in range(_READINGS):
             await asyncio.sleep(1)
-            status = Path(f"/proc/{ours.worker.pid}/status").read_text()
-            readings.append(int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) * 1024 / 1e6)
-        figures.append(Figure(f"{count:,} waiting", "MB", readings))
+            readings.append(Path(f"/proc/{ours.worker.pid}/status").read_text())
+        for field, kept in figures.items():
+            kib = [int(re.findall(rf"{field}:\s*(\d+)", each)[0]) for each in readings]
+            kept.append(Figure(f"{count:,} waiting", "MB", [each * 1024 / 1e6 for each in kib]))
         if (found := len(await ours.client.runs(status="waiting", limit=None))) != count:
             raise Faulty(f"{found} runs are waiting, not {count}")
     # The oldest left the worker's cache long ago, and must still be able to go on.
@@ -89,4 +91,8 @@ async def waiting(arena: Arena) -> list[Row]:
     await ours.finish(jobs[0])
     ours.expect(jobs[0], tool=1)
     measure = f"Worker memory, {many:,} runs waiting"
-    return [Row(measure, figures[1], figures[0], ("at most", 1.5))]
+    resident, own = figures.values()
+    return [
+        Row(measure, resident[1], resident[0], ("at most", 1.5)),
+        Row(f"{measure}, less mapped files", own[1], own[0]),
+    ]

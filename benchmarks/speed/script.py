@@ -19,7 +19,7 @@ from pydoc_data.topics import topics
 ANSWER = "done"
 SMALL, LARGE = 100, 4096
 FOLDER, BANK, QUEUE, INLINE = "BENCH_FOLDER", "BENCH_BANK", "BENCH_QUEUE", "BENCH_INLINE"
-DATABASE = "BENCH_DATABASE"
+DATABASE, FLOOR = "BENCH_DATABASE", "BENCH_FLOOR"
 
 # Real prose, which compresses as a tool's results would: Python's own reference manual.
 _PROSE = " ".join(" ".join(topics.values()).encode("ascii", "ignore").decode().split())

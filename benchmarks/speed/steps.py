@@ -11,6 +11,7 @@ from statistics import median
 from benchmarks.speed.arena import (
     BARE,
     DBOS,
+    FLOOR,
     INLINE,
     LANGGRAPH,
     OURS,
@@ -39,7 +40,7 @@ class Times(defaultdict[str, list[float]]):
 
 
 async def turn(arena: Arena) -> list[Row]:
-    peers, count = (BARE, PYDANTIC, DBOS, LANGGRAPH), arena.sizes.turns
+    peers, count = (BARE, FLOOR, PYDANTIC, DBOS, LANGGRAPH), arena.sizes.turns
     turns, wholes = Times(), Times()
     for id, each in interleaved(
         await warmed(arena, "look", OURS, INLINE, *peers), arena.sizes.rounds
@@ -50,6 +51,7 @@ async def turn(arena: Arena) -> list[Row]:
     ours, whole = turns.of(OURS), f"A run of {count} turns, start to result"
     return [
         Row("Time per turn", ours, turns.of(BARE), ("at most", 1.2)),
+        Row("Time per turn", ours, turns.of(FLOOR)),
         Row("Time per turn", ours, turns.of(PYDANTIC), ("at most", 1.0)),
         Row("Time per turn", ours, turns.of(DBOS)),
         Row("Time per inline turn", turns.of(INLINE), turns.of(DBOS), ("under", 1.0)),
@@ -71,7 +73,7 @@ async def long(arena: Arena) -> list[Row]:
 
 async def effect(arena: Arena) -> list[Row]:
     steps, turns = Times(), Times()
-    for id, each in interleaved(await warmed(arena, "pay", OURS, BARE), arena.sizes.rounds):
+    for id, each in interleaved(await warmed(arena, "pay", OURS, BARE, FLOOR), arena.sizes.rounds):
         job = StepPoll(id, "pay", arena.sizes.turns)
         turns[each.name].append(median((await each.time(job)).turns))
         steps[each.name].append(await _tool_step(each, job))
@@ -81,6 +83,7 @@ async def effect(arena: Arena) -> list[Row]:
                 raise Faulty(f"an effect of '{job}' was sent without its evidence")
     return [
         Row("An effect, against one activity", steps.of(OURS), steps.of(BARE), ("at most", 1.5)),
+        Row("An effect, against one activity", steps.of(OURS), steps.of(FLOOR)),
         Row("A turn with an effect", turns.of(OURS), turns.of(BARE)),
     ]
 
