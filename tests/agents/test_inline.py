@@ -156,7 +156,7 @@ async def test_a_queue_a_sub_agent_and_the_time_limit_each_end_the_activity(env,
 
 
 @pytest.mark.slow
-async def test_a_kill_loses_only_the_step_in_hand(env, bank):
+async def test_a_kill_loses_only_the_step_in_hand(env, bank, capfd):
     """The first read for 2 hangs. The app notes each of its calls in a file."""
     app = "tests.agents.inline_app:app"
     with worker_process(env, bank, app) as process:
@@ -171,6 +171,7 @@ async def test_a_kill_loses_only_the_step_in_hand(env, bank):
     again = ["read 1", "model", "read 2", "read 2", "model", "read 3", "model"]
     assert calls(env) == ["model", *again]
     assert not await entries(run, "provider", "timeout")
+    assert "its calls are still open  calls=look" in capfd.readouterr().err
 
 
 def calls(env):

@@ -76,6 +76,9 @@ class AskStep(StepPoll):
         calls = [each for each in steps.open_steps(tx, step.run) if each.parent == step.place]
         if step.thread is not None and step.status == "pending" and not calls:
             replies.record_lost(tx, step)
+        elif calls:  # An inline agent's reads run in its model's activity.
+            names = ", ".join(each.name for each in calls)
+            log.warning("the model had already replied, and its calls are still open", calls=names)
 
 
 async def _take_turn(poll: AskStep) -> Progress:
