@@ -20,6 +20,7 @@ from stateward.core.failures import Retry
 from stateward.core.records import ENDED
 from stateward.core.replay.loop import Wanted
 from stateward.core.replay.visit import EVIDENCE
+from stateward.core.state.letters import RESTORED
 from stateward.core.state.runs import Checkpoint
 from stateward.core.state.steps import Returned
 from stateward.core.tables.run import Move, RunView, next_move
@@ -27,7 +28,6 @@ from stateward.core.text import line
 from stateward.core.values import to_json
 from stateward.core.wire import Progress
 from stateward.ledger import budgets, family, letters, rewind, runs, steps, transcript
-from stateward.ledger.maintenance import restore
 from stateward.ledger.schema import LetterRow, RunRow, StepRow
 from stateward.ledger.tx import RunTx, Tx
 
@@ -97,7 +97,7 @@ class Moves:
             case Move.PAUSE, *_:
                 return self._waiting(PAUSED)
             case Move.STAY_HELD, *_ if letter := _letter(tx, run):
-                return HELD if letter.error_class == restore.LETTER else self._waiting(HELD)
+                return HELD if letter.error_class == RESTORED else self._waiting(HELD)
             case Move.BEGIN, *_ if result:
                 return self._begin(result.end)
             case Move.END_FORK, *_ if now.fork_stops:

@@ -12,6 +12,7 @@ Status = Literal[
     "queued", "running", "waiting", "paused", "held", "completed", "failed", "cancelled"
 ]
 ENDED = ("completed", "failed", "cancelled")
+UNFINISHED = tuple(each for each in get_args(Status) if each not in ENDED)
 Phase = Literal[
     "queued", "sent", "pending", "stored", "confirmed",
     "refused", "unknown", "mismatch", "undone", "returned",

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, delete, select
 
 from stateward.core import text
 from stateward.core.values import digest
-from stateward.ledger.marks import in_batches
+from stateward.ledger.batches import in_batches
 from stateward.ledger.schema import CredentialRow
 from stateward.ledger.tx import Tx
 

@@ -5,16 +5,16 @@ Every transaction on a run sets its `updated_at`, so the run's own row says whet
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple
 
-from sqlalchemy import Select, bindparam, select
+from sqlalchemy import bindparam, select
 
 from stateward.core.records import ENDED
+from stateward.ledger.batches import in_batches
 from stateward.ledger.schema import RunRow
 from stateward.ledger.tx import Tx
 
-_BATCH = 500
 _RUNS = RunRow.__table__.c
 _MARKS = select(_RUNS.id, _RUNS.parent, _RUNS.status, _RUNS.seq, _RUNS.updated_at)
 _BY_ID = _MARKS.where(_RUNS.id.in_(bindparam("keys")))
@@ -27,13 +27,6 @@ class Mark(NamedTuple):
     status: str
     seq: int
     updated_at: float
-
-
-def in_batches(tx: Tx, query: Select[Any], keys: Collection[str]) -> Iterator[Any]:
-    """Run a query that takes a list of `keys`, in batches, since databases limit such lists."""
-    listed = list(keys)
-    for start in range(0, len(listed), _BATCH):
-        yield from tx.connection.execute(query, {"keys": listed[start : start + _BATCH]}).all()
 
 
 def of_runs(tx: Tx, runs: Collection[str]) -> dict[str, list[Mark]]:

@@ -11,10 +11,10 @@ from sqlalchemy import and_, false, or_, select, true
 from stateward.core import limits
 from stateward.core.reach import Reach, Reaches
 from stateward.core.text import check_label
+from stateward.ledger.batches import batches
 from stateward.ledger.schema import RunRow
 from stateward.ledger.tx import Tx
 
-_BATCH = 500
 # A run, and each that can be above it.
 _LINE: list[Any] = [RunRow.__table__.alias(f"above_{n}") for n in range(limits.DEPTH + 1)]
 _JOINED = _LINE[0]
@@ -48,11 +48,11 @@ def _of_workflows(row: Any, names: list[str]) -> Any:
 
 def lineages(tx: Tx, parents: Iterable[str | None]) -> dict[str | None, tuple[str, ...]]:
     """For each run's parent: its workflow, and those of the runs above it."""
-    ids = list({each for each in parents if each is not None})
+    ids = {each for each in parents if each is not None}
     found: dict[str | None, tuple[str, ...]] = dict.fromkeys([None, *ids], ())
     query = select(_LINE[0].c.id, *(each.c.workflow for each in _LINE)).select_from(_JOINED)
-    for start in range(0, len(ids), _BATCH):
-        rows = tx.connection.execute(query.where(_LINE[0].c.id.in_(ids[start : start + _BATCH])))
+    for batch in batches(ids):
+        rows = tx.connection.execute(query.where(_LINE[0].c.id.in_(batch)))
         found |= {id: tuple(filter(None, names)) for id, *names in rows}
     return found
 

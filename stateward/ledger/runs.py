@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import shlex
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 from sqlalchemy import func, select
 
 from stateward.core import inputs, limits
 from stateward.core.errors import Conflict
-from stateward.core.records import ENDED, Status
+from stateward.core.records import ENDED, UNFINISHED
 from stateward.core.state.runs import Checkpoint, Opening, RunFacts, VisitFacts
 from stateward.core.state.signals import Accepted
 from stateward.core.text import check_new_id, clip
@@ -207,7 +207,7 @@ def unfinished(tx: Tx, task_queue: str) -> list[tuple[str, int]]:
 
 def last_moved(tx: Tx, task_queue: str) -> float | None:
     """When an unfinished run last changed. None if every run has ended."""
-    going = RunRow.status.in_([each for each in get_args(Status) if each not in ENDED])
+    going = RunRow.status.in_(UNFINISHED)
     query = select(func.max(RunRow.updated_at)).where(going, RunRow.task_queue == task_queue)
     return tx.connection.scalar(query)
 

@@ -13,6 +13,7 @@ from stateward.core.periods import Moment, period
 from stateward.core.records import DeadLetter, Entry, Event, Request, RunSummary, StandIn, Write
 from stateward.core.state.letters import WROTE_NOTHING
 from stateward.ledger import forms, reach, requests, stand_ins
+from stateward.ledger.batches import batches
 from stateward.ledger.requests import when
 from stateward.ledger.schema import (
     ChunkRow,
@@ -23,8 +24,6 @@ from stateward.ledger.schema import (
     SignalRow,
 )
 from stateward.ledger.tx import Tx
-
-_BATCH = 500
 
 
 def summary(row: RunRow, under: tuple[str, ...] = ()) -> RunSummary:
@@ -62,8 +61,7 @@ def with_people(tx: Tx, rows: Sequence[RequestRow]) -> list[Request]:
     ids = list({row.run for row in rows})
     people: dict[str, list[str]] = {}
     queued: dict[str, list[str]] = {}
-    for start in range(0, len(ids), _BATCH):
-        batch = ids[start : start + _BATCH]
+    for batch in batches(ids):
         found: Any = tx.connection.execute(
             select(RunRow.id, RunRow.facts).where(RunRow.id.in_(batch))
         )
@@ -92,8 +90,8 @@ def with_people(tx: Tx, rows: Sequence[RequestRow]) -> list[Request]:
 
 def _under(tx: Tx, ids: list[str]) -> dict[str, tuple[str, ...]]:
     parents: dict[str, str | None] = {}
-    for start in range(0, len(ids), _BATCH):
-        query = select(RunRow.id, RunRow.parent).where(RunRow.id.in_(ids[start : start + _BATCH]))
+    for batch in batches(ids):
+        query = select(RunRow.id, RunRow.parent).where(RunRow.id.in_(batch))
         parents.update(tx.connection.execute(query).all())
     lineages = reach.lineages(tx, parents.values())
     return {id: lineages[parents.get(id)] for id in ids}

@@ -105,7 +105,7 @@ async def test_a_change_just_after_a_look_is_not_lost(env, ledger, no_turns):
 
 
 async def test_marks_reach_every_depth_in_batches(env, ledger, monkeypatch):
-    monkeypatch.setattr(marks, "_BATCH", 2)
+    monkeypatch.setattr("stateward.ledger.batches._SIZE", 2)
     await recorded(env, "a", "b")
     await ledger.transaction("a", lambda tx: family.spawn(tx, "child", "support", {"input": 1}))
     await ledger.transaction("child", lambda tx: family.spawn(tx, "leaf", "support", {"input": 1}))

@@ -19,8 +19,6 @@ from stateward.ledger import letters, runs, steps
 from stateward.ledger.schema import CheckpointRow, MetaRow, RunRow
 from stateward.ledger.tx import RunTx, Tx
 
-LETTER = RESTORED
-
 
 def _time(tx: Tx, name: str) -> float | None:
     row = tx.get(MetaRow, name=name)
@@ -161,7 +159,7 @@ def lose(tx: Tx, id: str, workflow: str, task_queue: str) -> None:
     letters.open_letter(
         lost,
         steps.new(lost, "!lost", "flag", workflow, result=Returned(None)),
-        LETTER,
+        RESTORED,
         problem,
         known="It was started.",
         unknown="Its input, and what it wrote. Check the services before starting it anew.",
@@ -182,7 +180,7 @@ def hold_ended(tx: RunTx, how: str) -> bool:
         letters.open_letter(
             tx,
             None,
-            LETTER,
+            RESTORED,
             f"its workflow {how}, which the restored ledger does not show",
             known="Where the run stood when the backup was taken.",
             unknown="What it did since. After a retry, each write is first looked up, or held.",

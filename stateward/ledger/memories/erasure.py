@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from sqlalchemy import delete, select
 
+from stateward.ledger.batches import batches
 from stateward.ledger.memories.tables import (
     ERASED,
     POINTS,
@@ -13,7 +14,6 @@ from stateward.ledger.memories.tables import (
     FactRow,
     FactRunRow,
     WordRow,
-    batches,
     cite,
     hold,
     remove,

@@ -15,8 +15,9 @@ from sqlalchemy.types import UserDefinedType
 
 from stateward.core.errors import InvalidInput
 from stateward.core.text import line
+from stateward.ledger.batches import batches
 from stateward.ledger.memories.reading import current
-from stateward.ledger.memories.tables import POINTS, FactRow, VectorRow, batches, hold
+from stateward.ledger.memories.tables import POINTS, FactRow, VectorRow, hold
 from stateward.ledger.store import Ledger
 from stateward.ledger.tx import Tx
 

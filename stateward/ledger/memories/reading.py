@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, and_, exists, func, or_, select
 
+from stateward.ledger.batches import batches
 from stateward.ledger.memories.facts import Fact, decayed
 from stateward.ledger.memories.tables import (
     ERASED,
@@ -17,7 +18,6 @@ from stateward.ledger.memories.tables import (
     FactRow,
     ScopeRow,
     WordRow,
-    batches,
     may_index,
 )
 from stateward.ledger.memories.terms import VERSION, query_terms

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from stateward.core.values import digest
 from stateward.ledger import columns
+from stateward.ledger.batches import batches
 from stateward.ledger.memories.facts import Source
 from stateward.ledger.memories.terms import fact_terms
 from stateward.ledger.schema import Row
@@ -21,7 +22,6 @@ from stateward.ledger.tx import Tx
 POINTS = "stateward_fact_points"
 # In `superseded_by`, when the successor was erased with the run that had stated it.
 ERASED = "erased"
-_BATCH = 500
 
 
 @dataclass(frozen=True)
@@ -161,11 +161,6 @@ def hold(tx: Tx, scopes: Iterable[str]) -> dict[str, ScopeRow]:
             tx.add(*found)
         held[id] = found[0]
     return held
-
-
-def batches(ids: Iterable[str]) -> Iterator[list[str]]:
-    ordered = sorted(ids)
-    return (ordered[start : start + _BATCH] for start in range(0, len(ordered), _BATCH))
 
 
 def unindex(tx: Tx, fact: str) -> None:

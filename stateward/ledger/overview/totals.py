@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from decimal import Decimal
-from typing import Any, get_args
+from typing import Any
 
 from sqlalchemy import (
     Integer,
@@ -15,10 +15,9 @@ from sqlalchemy import (
 
 from stateward.core.reach import Reaches
 from stateward.core.records import (
-    ENDED,
+    UNFINISHED,
     Record,
     Spend,
-    Status,
     ToolSpend,
 )
 from stateward.ledger import spending, workers
@@ -29,7 +28,6 @@ from stateward.ledger.tx import Tx
 
 SPEND_DAYS = 14
 _DAY = 86400
-_LIVE = [each for each in get_args(Status) if each not in ENDED]
 _WAITS = {"Under 1 hour": 3600, "1 to 4 hours": 4 * 3600, "4 to 24 hours": _DAY}
 _WAITS |= {"1 to 3 days": 3 * _DAY}
 
@@ -64,7 +62,7 @@ def totals(tx: Tx, reaches: Reaches, filter: Filter) -> Totals:
         found = tx.connection.execute(select(*names, total).group_by(*names).order_by(total.desc()))
         return {row[0] if len(row) == 2 else " · ".join(row[:-1]): row[-1] for row in found}
 
-    one, live = literal_column("1", Integer).label("one"), RunRow.status.in_(_LIVE)
+    one, live = literal_column("1", Integer).label("one"), RunRow.status.in_(UNFINISHED)
     longest = "Over 3 days"
     age = case(
         *((RequestRow.opened_at > tx.now - most, name) for name, most in _WAITS.items()),
