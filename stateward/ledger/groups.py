@@ -19,7 +19,7 @@ from stateward.ledger.tx import RunTx, forget_changes
 
 T = TypeVar("T")
 # This bounds how long a group keeps the event loop, and the write lock.
-_MOST = 32
+_MOST = 16
 _SAVE, _UNDO, _KEEP = (text(f"{verb} member") for verb in ("SAVEPOINT", "ROLLBACK TO", "RELEASE"))
 
 
@@ -46,6 +46,7 @@ def apart(connection: Connection, apply: Callable[[], Applied[T]]) -> Applied[T]
 
     If the error has ended the whole transaction, the savepoint is gone, and this raises.
     """
+    forget_changes(connection)  # Shared hash chain changes would outlive a rollback.
     fetch(connection, _SAVE)
     outcome: Applied[T] | Exception
     try:
@@ -54,7 +55,6 @@ def apart(connection: Connection, apply: Callable[[], Applied[T]]) -> Applied[T]
         outcome = error
         fetch(connection, _UNDO)
     fetch(connection, _KEEP)
-    forget_changes(connection)
     return outcome
 
 
@@ -82,15 +82,22 @@ class Groups:
         while self._waiting:
             group, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
             try:
-                outcomes = await self._commit(group)
+                _tell(group, await self._commit(group))
             except Exception as error:
-                outcomes = [error] * len(group)
-            for member, outcome in zip(group, outcomes, strict=True):
-                if member.outcome.cancelled():
-                    continue
-                if isinstance(outcome, Exception):
-                    member.outcome.set_exception(outcome)
-                else:
-                    member.outcome.set_result(outcome.result)
+                _tell(group, [error] * len(group))
+            except BaseException as error:
+                left, self._waiting = [*group, *self._waiting], []
+                _tell(left, [RuntimeError(f"a commit was broken off by {error!r}")] * len(left))
+                raise
             if self._waiting:
                 await asyncio.sleep(0)
+
+
+def _tell(members: list[Member[Any]], outcomes: Outcomes) -> None:
+    for member, outcome in zip(members, outcomes, strict=True):
+        if member.outcome.done():
+            continue
+        if isinstance(outcome, Exception):
+            member.outcome.set_exception(outcome)
+        else:
+            member.outcome.set_result(outcome.result)

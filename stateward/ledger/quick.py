@@ -14,6 +14,8 @@ from contextlib import contextmanager
 from sqlalchemy import Connection, Engine
 
 _QUICK_SECONDS = 0.005
+# A group commit may take that long for each of its members, up to this many.
+_MOST_SHARES = 10
 # While commits are slow, threads are used instead, for this many times a commit's duration.
 _REST = 20
 # How long to wait for this process's writer threads, which end far sooner while the loop waits.
@@ -58,14 +60,14 @@ class Quick:
             if locked:
                 self._writer.release()
             if writes:
-                self._note((time.monotonic() - began) / writes)
+                self._note(time.monotonic() - began, writes)
 
-    def _note(self, seconds: float) -> None:
+    def _note(self, seconds: float, writes: int) -> None:
         """Update the average commit time, and switch to threads for a while if it is too long.
 
         One slow commit among quick ones is only a checkpoint, or another process's turn on a core.
         """
-        self._usual += (seconds - self._usual) / 4
+        self._usual += (seconds / min(writes, _MOST_SHARES) - self._usual) / 4
         if self._usual > _QUICK_SECONDS:
             self._rests_until = time.monotonic() + seconds * _REST
 

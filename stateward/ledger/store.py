@@ -175,19 +175,23 @@ class Ledger:
         return self._announce(applied).result
 
     def _apply(self, on: Connection, work: Callable[[Any], T], run: str | None) -> Applied[T]:
-        if run is None:
-            result = work(plain := Tx(on, self.clock.now()))
-            plain.finish()
-            return Applied(result)
-        result = work(tx := RunTx(on, self.clock.now, run))
-        tx.flush()
+        tx = Tx(on, self.clock.now()) if run is None else RunTx(on, self.clock.now, run)
+        try:
+            result = work(tx)
+        except StopIteration as error:  # No future can carry it, so its caller would wait for ever.
+            raise RuntimeError("a transaction raised StopIteration") from error
+        if isinstance(tx, RunTx):
+            tx.flush()
         tx.finish()
-        return Applied(result, (tx, *tx.below))
+        return Applied(result, (tx, *tx.below) if isinstance(tx, RunTx) else ())
 
     def _announce(self, applied: Applied[T]) -> Applied[T]:
-        if self.committed is not None:
-            for each in applied.runs:
-                self.committed(each)
+        for each in applied.runs:
+            try:
+                if self.committed is not None:
+                    self.committed(each)
+            except Exception:  # The commit stands, and must not look failed.
+                log.exception("could not report a commit of the run %s", each.run.id)
         return applied
 
     def _transact_group(self, members: list[Member[Any]]) -> Outcomes:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import math
 import sqlite3
 from contextlib import closing
 
@@ -9,7 +10,7 @@ import pytest
 from sqlalchemy import Engine, event, exc
 
 from stateward import StatewardError
-from stateward.ledger import groups, runs
+from stateward.ledger import groups, runs, steps
 from stateward.ledger.audit import passes
 from stateward.ledger.chain import reading
 from stateward.ledger.schema import MetaRow
@@ -66,8 +67,8 @@ def note(tx):
 
 
 def together(ledger, *members):
-    steps = (ledger.transaction(run, work, small=True) for run, work in members)
-    return asyncio.gather(*steps, return_exceptions=True)
+    joined = (ledger.transaction(run, work, small=True) for run, work in members)
+    return asyncio.gather(*joined, return_exceptions=True)
 
 
 async def test_runs_that_are_ready_together_commit_once_and_none_goes_on_before(ledger, commits):
@@ -101,6 +102,45 @@ async def test_a_member_that_fails_is_undone_alone(ledger):
     assert isinstance(failed, LookupError)
     assert "no run 'z'" in str(missing)
     assert not await ledger.read(lambda tx: tx.get(MetaRow, name="half"))
+
+
+@pytest.mark.parametrize("position", range(3))
+async def test_a_failed_members_changes_stay_out_of_the_hash_chain(ledger, position):
+    """The fixture verifies the chains."""
+
+    def fail(tx):
+        tx.add(steps.new(tx, "1.sleep", "sleep", "sleep"))
+        raise LookupError("no good")
+
+    members = [("a", note), ("b", note)]
+    members.insert(position, ("a", fail))
+    assert isinstance((await together(ledger, *members))[position], LookupError)
+    assert stored(ledger) == ["a", "b"]
+
+
+class Odd(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("error", [StopIteration, Odd])
+@pytest.mark.parametrize("others", [[], ["b"]], ids=["alone", "in a group"])
+@pytest.mark.parametrize("on_the_loop", [True, False])
+async def test_no_error_leaves_a_member_waiting(ledger, error, others, on_the_loop):
+    def fail(tx):
+        raise error
+
+    ledger._quick._rests_until = 0 if on_the_loop else math.inf
+    async with asyncio.timeout(30):
+        failed, *rest = await together(ledger, ("a", fail), *((run, note) for run in others))
+        assert isinstance(failed, RuntimeError)
+        assert [each for each in rest if isinstance(each, str)] == stored(ledger)
+        assert await together(ledger, ("c", note)) == ["c"]
+
+
+async def test_a_fault_in_telemetry_does_not_make_a_commit_look_failed(ledger, caplog):
+    ledger.committed = lambda tx: 1 / (tx.run.id != "b")
+    assert await together(ledger, *((run, note) for run in RUNS)) == stored(ledger) == RUNS
+    assert "ZeroDivisionError" in caplog.text
 
 
 async def test_a_database_error_goes_only_to_the_member_that_made_it(ledger):
@@ -149,14 +189,15 @@ async def test_a_cancelled_member_is_still_recorded_and_disturbs_no_other(ledger
 
 async def test_a_group_is_bounded_and_each_member_keeps_its_context(ledger, commits, monkeypatch):
     monkeypatch.setattr(groups, "_MOST", 2)
-    whose = contextvars.ContextVar("whose")
+    whose, seen = contextvars.ContextVar("whose"), []
 
     async def step(run):
         whose.set(run)
-        return await ledger.transaction(run, lambda tx: whose.get(), small=True)
+        return await ledger.transaction(run, lambda tx: whose.get(), small=True), len(commits)
 
-    assert await asyncio.gather(*map(step, RUNS)) == RUNS
-    assert len(commits) == 2
+    ledger.committed = lambda tx: seen.append(whose.get(None))
+    assert await asyncio.gather(*map(step, RUNS)) == [("a", 1), ("b", 1), ("c", 2)]
+    assert seen[:2] == [None, None], "the group's own work belongs to no member"
 
 
 async def test_a_ledger_that_may_not_be_written_says_so_to_every_member(ledger):

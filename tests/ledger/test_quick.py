@@ -44,3 +44,14 @@ async def test_a_closed_ledger_says_so_on_the_loop_and_in_a_thread(tmp_path):
     for use in (ledger.read, ledger.read_by_key, ledger.write):
         with pytest.raises(StatewardError, match="closed"):
             await use(lambda tx: tx.all(MetaRow))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "writes", "stays"),
+    [(0.002, 1, True), (0.02, 16, True), (0.02, 1, False), (0.07, 16, False)],
+)
+def test_slow_commits_leave_the_loop_whatever_their_size(tmp_path, seconds, writes, stays):
+    with closing(Ledger(isolated_settings(tmp_path, database_url=None))) as ledger:
+        for _ in range(10):
+            ledger._quick._note(seconds, writes)
+        assert (ledger._quick._rests_until == 0) == stays

@@ -1,7 +1,7 @@
 """The bare loop: two activities a turn, with no heartbeat, no transcript and no record.
 
-As the floor, it adds only what Stateward's guarantees ask of the server and the disk: the same
-activity options, and as many synced commits, each of one row.
+As the floor, it asks the same of the server and the disk as Stateward does, and does none of its
+work: it has the same timeouts, heartbeat and label, and as many synced commits, each of one row.
 """
 
 from __future__ import annotations
@@ -33,6 +33,9 @@ _EFFECT_COMMITS = 4
 def _record() -> sqlite3.Connection:
     record = sqlite3.connect(script.folder() / "record.db", isolation_level=None)
     record.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE steps(x)")
+    # A log that is being reused syncs sooner than one that is growing, and a ledger's soon is.
+    record.execute("INSERT INTO steps VALUES (zeroblob(5000000))")
+    record.execute("PRAGMA wal_checkpoint(RESTART)")
     return record
 
 
