@@ -166,6 +166,18 @@ async def test_workers_follow_the_journal_though_its_last_ids_are_given_out_agai
     assert await ids(env.client, "kim") == [run.id]
 
 
+async def test_a_run_that_was_left_because_it_was_changing_is_indexed_later(env, monkeypatch):
+    ledger = env.client._link.ledger
+    monkeypatch.setattr(indexing, "_EVERY_SECONDS", 3600)
+    monkeypatch.setattr(indexing, "_COMMIT_SECONDS", 0)
+    async with env.worker(App(Agent("a", model=ScriptedModel(lambda request: "Hello.")))):
+        run = await env.client.start("a", "parcel", by="sam")
+        await run.ended(timeout=PATIENCE)
+    await indexing.catch_up(ledger, gently=True)
+    assert not await marks(env)
+    assert await ids(env.client, "parcel") == [run.id]
+
+
 def note(tx):
     tx.log("signal", "counted", "a requester joined")
 

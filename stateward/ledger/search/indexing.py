@@ -91,9 +91,9 @@ def _read(tx: Tx, last: Batch | None, gently: bool) -> Batch | None:
         after, done = last.position or 0, last.done
     query = select(EntryRow.id, EntryRow.at, EntryRow.run).where(EntryRow.id > after)
     entries = tx.connection.execute(query.order_by(EntryRow.id).limit(_ENTRIES)).all()
-    at_end, changed = len(entries) < _ENTRIES, {each.run for each in entries}
-    if gently:  # A recent entry is not skipped: a later batch reads it again.
-        changed -= {each.run for each in entries if tx.now - each.at < _EVERY_SECONDS}
+    put_off = {each for each in entries if gently and tx.now - each.at < _EVERY_SECONDS}
+    at_end = len(entries) < _ENTRIES
+    changed = {each.run for each in entries} - {each.run for each in put_off}
     stale = _stale(tx, index, RunRow.id.in_(changed - done))
     stale += _stale(tx, index, RunRow.status == "queued") if at_end else []
     batch, terms = Batch(index, after), 0
@@ -106,7 +106,7 @@ def _read(tx: Tx, last: Batch | None, gently: bool) -> Batch | None:
         terms += len(marks)
     batch.position = None if at_end else entries[-1].id
     for each in entries if after == start else []:
-        if tx.now - each.at < _COMMIT_SECONDS:
+        if each in put_off or tx.now - each.at < _COMMIT_SECONDS:  # A later batch reads it again.
             break
         batch.settled = each.id, each.at
     return batch
