@@ -22,7 +22,9 @@ from stateward.models.endpoints import check_credentials
 from stateward.server.connection import connect_temporal, is_configured
 from stateward.workers.logs import configure_logs
 
-_OBJECTS_PER_COLLECTION = 10_000
+# Young collections are rare, since with many runs at once they would walk objects about to go.
+# Full ones stay as frequent as by default, since only they free the runs that leave the cache.
+_GC_THRESHOLDS = (10_000, 2, 2)
 _APP = "Your app. MODULE is found from the current folder."
 
 
@@ -144,8 +146,7 @@ async def _work(app: App | None, settings: Settings) -> None:
             ready = f"Worker is polling the task queue {settings.task_queue} for: {names}"
             ready += f" (only the queues {settings.queues})" if settings.queues else ""
         gc.freeze()  # as in `main`, now that the worker and the app are loaded
-        # With many runs at once, frequent collections would walk objects that are about to go.
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        gc.set_threshold(*_GC_THRESHOLDS)
         stop = asyncio.Event()
         with on_stop(stop.set):
             say(ready)
