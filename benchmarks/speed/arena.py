@@ -31,7 +31,8 @@ C = TypeVar("C", bound=Contender)
 
 @dataclass(frozen=True)
 class Sizes:
-    rounds: int = 9  # of the measures that take a second
+    # Of the measures that take a second. With few, chance decides whether a target is met.
+    rounds: int = 42
     slow_rounds: int = 3
     turns: int = 20
     long_turns: int = 100
