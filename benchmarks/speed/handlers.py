@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
@@ -20,18 +21,19 @@ _LINES = [{"number": n, "text": script.text(f"{n}/72")} for n in range(10_000)]
 async def handler(arena: Arena) -> list[Row]:
     ours, few = await arena.ours(module="on_machines"), arena.sizes.handler_calls
     many, wholes, steps = few * 10, Times(), Times()
-    short, long, large, empty = f"{few} calls", f"{many} calls", "1 MB", "no data"
+    short, long, large = f"{few} calls", f"{many} calls", "1 MB"
     await _time(ours, "warm", 2, [])
-    for number in range(arena.sizes.slow_rounds):
-        for name, lines, kind in ((short, [], empty), (large, _LINES, large)):
-            whole, step = await _time(ours, f"r{number}-{len(lines)}", few, lines)
-            wholes[name].append(whole)
-            steps[kind].append(step)
-        if number == arena.sizes.slow_rounds // 2:
-            wholes[long].append((await _time(ours, "long", many, []))[0])
+    # The long run lies between short ones, since a host's speed drifts while it lasts.
+    order = (short, short, long, short, short, large)
+    for number, name in enumerate(order * arena.sizes.slow_rounds):
+        calls, lines = many if name == long else few, _LINES if name == large else []
+        whole, step = await _time(ours, f"r{number}", calls, lines)
+        wholes[name].append(whole)
+        steps[name].append(step)
+    no_data = replace(steps.of(short), of="no data")
     return [
         Row(f"A handler's {long}", wholes.of(long), wholes.of(short), ("at most", 12)),
-        Row("A call and its pass, with 1 MB of data", steps.of(large), steps.of(empty)),
+        Row("A call and its pass, with 1 MB of data", steps.of(large), no_data),
         Row(f"A handler's {short}, with 1 MB of data", wholes.of(large), wholes.of(short)),
     ]
 
