@@ -23,7 +23,7 @@ from stateward.server.connection import connect_temporal, is_configured
 from stateward.workers.logs import configure_logs
 
 # Young collections are rare, since with many runs at once they would walk objects about to go.
-# Full ones stay as frequent as by default, since only they free the runs that leave the cache.
+# Full ones must not be, since only they free the runs that leave the cache.
 _GC_THRESHOLDS = (10_000, 2, 2)
 _APP = "Your app. MODULE is found from the current folder."
 
